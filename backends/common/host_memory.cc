@@ -1,0 +1,58 @@
+#include "backends/common/host_memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/common/hook.h"
+
+namespace polydev::backend {
+namespace {
+
+constexpr uint64_t kHugePage = uint64_t{2} << 20;
+
+uint64_t RoundUp(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
+
+}  // namespace
+
+std::byte* MapPages(uint64_t size) {
+  if (size > uint64_t{INT64_MAX})
+    throw Failure(POLYDEV_OUT_OF_MEMORY, "the size exceeds the address space");
+  size = RoundUp(size, static_cast<uint64_t>(getpagesize()));
+  const uint64_t slack = size >= kHugePage ? kHugePage : 0;
+  void* mapped = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) throw Failure::FromErrno(POLYDEV_OUT_OF_MEMORY, "mmap");
+  if (slack == 0) return static_cast<std::byte*>(mapped);
+
+  const uint64_t before = RoundUp(AsAddress(mapped), kHugePage) - AsAddress(mapped);
+  std::byte* memory = static_cast<std::byte*>(mapped) + before;
+  if (before != 0) munmap(mapped, before);
+  munmap(memory + size, slack - before);
+  madvise(memory, size, MADV_HUGEPAGE);  // Only a hint; it makes the first touch much faster.
+  return memory;
+}
+
+void UnmapPages(void* memory, uint64_t size) {
+  if (munmap(memory, size) == 0) return;
+  // Splitting a mapping fails at vm.max_map_count. The addresses are lost then, but not the pages.
+  if (madvise(memory, size, MADV_DONTNEED) != 0) throw Failure::FromErrno(POLYDEV_FAILED, "munmap");
+}
+
+void FillWithPattern(std::byte* memory, uint64_t size, const void* pattern, uint32_t pattern_size) {
+  if (pattern_size == 1) {
+    std::memset(memory, *static_cast<const unsigned char*>(pattern), size);
+    return;
+  }
+  constexpr uint64_t kCachedBlock = uint64_t{16} << 10;
+  std::memcpy(memory, pattern, pattern_size);
+  for (uint64_t filled = pattern_size; filled < size;) {
+    const uint64_t step = std::min({filled, size - filled, kCachedBlock});
+    std::memcpy(memory + filled, memory, step);
+    filled += step;
+  }
+}
+
+}  // namespace polydev::backend

@@ -1,0 +1,26 @@
+// Private anonymous memory, for the backends whose devices are made of it.
+#ifndef POLYDEV_BACKENDS_COMMON_HOST_MEMORY_H_
+#define POLYDEV_BACKENDS_COMMON_HOST_MEMORY_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace polydev::backend {
+
+inline constexpr uint64_t kHostAlignment = 256;
+
+// Committed only when touched. Large ranges are aligned to 2 MiB and ask for huge pages.
+std::byte* MapPages(uint64_t size);
+void UnmapPages(void* memory, uint64_t size);
+
+// `pattern_size` divides 16 and `size`.
+void FillWithPattern(std::byte* memory, uint64_t size, const void* pattern, uint32_t pattern_size);
+
+inline std::byte* AsPointer(uint64_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+inline uint64_t AsAddress(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+
+}  // namespace polydev::backend
+
+#endif  // POLYDEV_BACKENDS_COMMON_HOST_MEMORY_H_

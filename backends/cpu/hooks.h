@@ -1,0 +1,26 @@
+// The host as a device: synchronous hooks, no threads and no locks, so it survives a fork.
+#ifndef POLYDEV_BACKENDS_CPU_HOOKS_H_
+#define POLYDEV_BACKENDS_CPU_HOOKS_H_
+
+#include <polydev/plugin.h>
+#include <polydev/tables/fill.h>
+#include <polydev/tables/kernel.h>
+#include <polydev/tables/memory_info.h>
+
+namespace polydev::backend::cpu {
+
+polydev_status Describe(polydev_plugin_context* context, uint32_t ordinal,
+                        polydev_device_info* info);
+
+polydev_status Allocate(polydev_plugin_device* device, uint64_t size, polydev_address* address);
+polydev_status Free(polydev_plugin_device* device, polydev_address address, uint64_t size);
+polydev_status Copy(polydev_plugin_device* device, polydev_plugin_stream* stream,
+                    uint64_t destination, uint64_t source, uint64_t size, uint32_t flags);
+
+extern const polydev_fill_table kFillTable;
+extern const polydev_kernel_table kKernelTable;
+extern const polydev_memory_info_table kMemoryInfoTable;
+
+}  // namespace polydev::backend::cpu
+
+#endif  // POLYDEV_BACKENDS_CPU_HOOKS_H_

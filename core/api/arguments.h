@@ -1,0 +1,104 @@
+// Checking and converting the arguments of public functions.
+#ifndef POLYDEV_CORE_API_ARGUMENTS_H_
+#define POLYDEV_CORE_API_ARGUMENTS_H_
+
+#include <polydev/polydev.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "core/base/error.h"
+#include "core/base/ref.h"
+#include "core/base/sized.h"
+#include "core/device/current.h"
+#include "core/kernel/module.h"
+#include "core/memory/buffer.h"
+#include "core/stream/current.h"
+#include "core/stream/event.h"
+
+namespace polydev::core {
+
+// A handle is the address of its object.
+#define POLYDEV_HANDLE(Handle, Object)              \
+  inline auto* FromHandle(struct Handle* handle) {  \
+    return reinterpret_cast<class Object*>(handle); \
+  }                                                 \
+  inline auto* ToHandle(class Object* object) { return reinterpret_cast<struct Handle*>(object); }
+POLYDEV_HANDLE(polydev_device, Device)
+POLYDEV_HANDLE(polydev_stream, Stream)
+POLYDEV_HANDLE(polydev_event, Event)
+POLYDEV_HANDLE(polydev_buffer, Buffer)
+POLYDEV_HANDLE(polydev_module, Module)
+POLYDEV_HANDLE(polydev_kernel, Kernel)
+#undef POLYDEV_HANDLE
+
+// Hands a reference to the caller.
+template <class Object>
+auto* GiveOut(Ref<Object> object) {
+  return ToHandle(object.Detach());
+}
+
+template <class T>
+T* NotNull(T* pointer, const char* name) {
+  if (pointer == nullptr) [[unlikely]]
+    Fail(POLYDEV_INVALID_ARGUMENT, "`", name, "` is NULL");
+  return pointer;
+}
+
+// The object behind a handle that must not be NULL.
+template <class Handle>
+auto& Required(Handle* handle, const char* name) {
+  return *FromHandle(NotNull(handle, name));
+}
+
+template <class T>
+std::span<const T> Array(const T* items, uint64_t count, const char* name) {
+  return {count == 0 ? items : NotNull(items, name), count};
+}
+
+inline Device& DeviceOrCurrent(polydev_device* device) {
+  return device != nullptr ? *FromHandle(device) : CurrentDevice();
+}
+
+inline Stream& StreamOrCurrent(polydev_stream* stream) {
+  return stream != nullptr ? *FromHandle(stream) : CurrentStream(CurrentDevice());
+}
+
+[[noreturn]] void FailFlags(uint32_t unknown);
+
+inline void CheckFlags(uint32_t flags, uint32_t known = 0) {
+  if ((flags & ~known) != 0) [[unlikely]]
+    FailFlags(flags & ~known);
+}
+
+// The size at the start of a caller's struct, if it is believable.
+uint32_t CheckedSize(const void* sized, const char* name);
+
+// Refuses a struct from a newer header that asks for something beyond the first `known` bytes.
+void CheckNewerMembers(const void* sized, size_t known, const char* name);
+
+template <class Desc>
+Desc ReadDesc(const Desc* desc) {
+  CheckNewerMembers(desc, sizeof(Desc), "desc");
+  return CopySized<Desc>(desc);
+}
+
+template <class Desc>
+Desc ReadOptionalDesc(const Desc* desc) {
+  return desc != nullptr ? ReadDesc(desc) : Desc{};
+}
+
+// Clears a caller's struct, then writes as much of `make()` as fits. Its size is left alone.
+template <class Info, class Make>
+void WriteInfo(Info* out, const char* name, const Make& make) {
+  const uint32_t size = CheckedSize(out, name);
+  std::memset(reinterpret_cast<char*>(out) + sizeof size, 0, size - sizeof size);
+  Info info = make();
+  info.size = size;
+  std::memcpy(out, &info, std::min<size_t>(size, sizeof info));
+}
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_API_ARGUMENTS_H_

@@ -1,0 +1,56 @@
+// What every public function does around its body: mark the thread, refuse what cannot run now,
+// and turn an exception into a status and a message.
+#ifndef POLYDEV_CORE_API_CALL_H_
+#define POLYDEV_CORE_API_CALL_H_
+
+#include <polydev/types.h>
+
+#include <type_traits>
+
+#include "core/base/process.h"
+#include "core/base/ref.h"
+#include "core/base/thread_state.h"
+
+namespace polydev::core {
+
+// Stores the exception being handled as the thread's last error, and returns its status.
+polydev_status ReportCurrentError(const char* function);
+
+[[noreturn]] void FailRefused(const char* outer_call);
+
+// For a callback-safe function, which calls no plugin. `body` returns nothing or a status.
+template <class Body>
+[[gnu::always_inline]] inline polydev_status SafeCall(const char* function, const Body& body) {
+  try {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      return POLYDEV_OK;
+    } else {
+      return body();
+    }
+  } catch (...) {
+    return ReportCurrentError(function);
+  }
+}
+
+// For all others. The outputs are cleared first, even if the call is refused.
+template <class Body, class... Outputs>
+[[gnu::always_inline]] inline polydev_status Call(const char* function, const Body& body,
+                                                  Outputs*... outputs) {
+  ((outputs != nullptr ? void(*outputs = {}) : void()), ...);
+  return SafeCall(function, [&]() __attribute__((always_inline)) {
+    const CallScope scope(ThisThread(), function);
+    if (scope.outer() != nullptr || Exiting()) [[unlikely]]
+      FailRefused(scope.outer());
+    return body();
+  });
+}
+
+void RetainHandle(RefCounted* object) noexcept;
+void ReleaseHandle(const char* function, RefCounted* object) noexcept;
+
+inline polydev_status ReadyIf(bool done) { return done ? POLYDEV_OK : POLYDEV_NOT_READY; }
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_API_CALL_H_

@@ -1,0 +1,19 @@
+cc_library(
+    name = "base",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-pthread"],
+    visibility = [
+        "//core/api:__pkg__",
+        "//core/device:__pkg__",
+        "//core/kernel:__pkg__",
+        "//core/memory:__pkg__",
+        "//core/place:__pkg__",
+        "//core/registry:__pkg__",
+        "//core/stream:__pkg__",
+    ],
+    deps = ["//plugin_api"],
+)

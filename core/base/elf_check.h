@@ -1,0 +1,19 @@
+// Checks a shared object before the dynamic linker sees it. The linker maps segments without
+// comparing them with the file's size, so a file that was cut short would kill the process.
+#ifndef POLYDEV_CORE_BASE_ELF_CHECK_H_
+#define POLYDEV_CORE_BASE_ELF_CHECK_H_
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace polydev::core {
+
+// Each returns what is wrong, in words that can follow "the file": "is empty".
+std::optional<std::string> FindElfFault(std::span<const std::byte> image);
+std::optional<std::string> FindElfFileFault(const std::string& path);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_BASE_ELF_CHECK_H_

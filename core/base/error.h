@@ -1,0 +1,46 @@
+// The one exception of the core. The C API turns it into a status and a message.
+#ifndef POLYDEV_CORE_BASE_ERROR_H_
+#define POLYDEV_CORE_BASE_ERROR_H_
+
+#include <polydev/types.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "core/base/text.h"
+
+namespace polydev::core {
+
+// Copying one never throws.
+class Error : public std::runtime_error {
+ public:
+  Error(polydev_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  polydev_status status() const { return status_; }
+
+ private:
+  polydev_status status_;
+};
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void Fail(polydev_status status, const Parts&... parts) {
+  throw Error(status, Concat(parts...));
+}
+
+// The exception being handled, as an Error. The unwinding of a cancelled thread is thrown on.
+Error CurrentError();
+
+// Whether `status` is one of our error codes, as opposed to success, not ready or any other number.
+inline bool IsErrorCode(polydev_status status) {
+  return status > POLYDEV_NOT_READY && status <= POLYDEV_FAILED;
+}
+
+const char* StatusName(polydev_status status);
+
+// The words for an errno value.
+std::string SystemMessage(int number);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_BASE_ERROR_H_

@@ -1,0 +1,14 @@
+#include "core/base/lock.h"
+
+#include "core/base/wait.h"
+
+namespace polydev::core {
+
+void Lock::Contend() {
+  Backoff backoff;
+  do {
+    backoff.Pause();
+  } while (holder_.load(std::memory_order_relaxed) != 0 || !TryLock());
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,30 @@
+#include "core/base/log.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "core/base/error.h"
+#include "core/base/settings.h"
+
+namespace polydev::core {
+
+bool LogEnabled(uint32_t level) { return level <= GetSettings().log_level; }
+
+void WriteLog(uint32_t level, std::string_view text) {
+  constexpr std::array kLevels = {"error", "warning", "info", "debug"};
+  const std::string line = Concat("polydev ", kLevels.at(level), ": ", text, "\n");
+  // One write keeps threads' lines apart, and takes no stdio lock.
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
+}
+
+void LogCurrentError(std::string_view doing) noexcept {
+  const Error error = CurrentError();
+  // Every call on such a device reports these, so clean-up need not repeat them.
+  const bool known = error.status() == POLYDEV_DEVICE_LOST ||
+                     error.status() == POLYDEV_USED_AFTER_FORK ||
+                     error.status() == POLYDEV_SHUTTING_DOWN;
+  Log(known ? POLYDEV_LOG_DEBUG : POLYDEV_LOG_WARN, "while ", doing, ": ", error.what());
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,7 @@
+#include "core/base/ref.h"
+
+namespace polydev::core {
+
+void RefCounted::OnLastRelease() noexcept { delete this; }
+
+}  // namespace polydev::core

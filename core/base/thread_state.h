@@ -1,0 +1,77 @@
+// All that the core keeps for each thread, behind one thread-local pointer.
+#ifndef POLYDEV_CORE_BASE_THREAD_STATE_H_
+#define POLYDEV_CORE_BASE_THREAD_STATE_H_
+
+#include <polydev/types.h>
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/ref.h"
+
+namespace polydev::core {
+
+class Device;
+
+// What a hook said about the failure that it is returning.
+struct HookReport {
+  polydev_status status;
+  int64_t vendor_code;
+  std::string text;
+};
+
+struct alignas(64) ThreadState {
+  // The public function or callback that the thread is in. Exit reads it from another thread.
+  std::atomic<const char*> call = nullptr;
+
+  std::string last_error;
+  std::optional<HookReport> hook_report;
+  Device* current_device = nullptr;
+  std::vector<Ref<RefCounted>> current_streams;  // By device id.
+  // Set inside a plugin's host function, where the driver must not be called: the references that
+  // the function releases are put here, to be dropped later.
+  std::vector<Ref<RefCounted>>* postponed_releases = nullptr;
+};
+
+namespace thread_internal {
+inline constinit thread_local ThreadState* state = nullptr;
+ThreadState& CreateState();
+}  // namespace thread_internal
+
+inline ThreadState& ThisThread() {
+  ThreadState* state = thread_internal::state;
+  if (state != nullptr) [[likely]]
+    return *state;
+  return thread_internal::CreateState();
+}
+
+// Marks the thread as being inside Polydev. Check Exiting() after making one, never before.
+class CallScope {
+ public:
+  CallScope(ThreadState& thread, const char* name)
+      : thread_(thread), outer_(thread.call.load(std::memory_order_relaxed)) {
+    thread_.call.store(name, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope() { thread_.call.store(outer_, std::memory_order_release); }
+
+  // The call that this one is nested in, if any.
+  const char* outer() const { return outer_; }
+
+ private:
+  ThreadState& thread_;
+  const char* outer_;
+};
+
+bool OtherThreadsInCalls();
+
+// For a forked child, where they no longer exist.
+void ForgetOtherThreads();
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_BASE_THREAD_STATE_H_

@@ -1,0 +1,4 @@
+{
+  global: polydev_*;
+  local: *;
+};

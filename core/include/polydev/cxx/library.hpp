@@ -1,0 +1,149 @@
+// Loading the library, its errors, and what all handles share.
+#ifndef POLYDEV_CXX_LIBRARY_HPP_
+#define POLYDEV_CXX_LIBRARY_HPP_
+
+#include <polydev/loader.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+
+namespace polydev {
+
+class Error : public std::runtime_error {
+ public:
+  Error(polydev_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  polydev_status status() const { return status_; }
+
+ private:
+  polydev_status status_;
+};
+
+namespace detail {
+inline std::atomic<const polydev_api*> loaded_api{nullptr};
+}  // namespace detail
+
+// The C API. Only the first call's `path` counts; see polydev_load.
+inline const polydev_api& Api(const char* path = nullptr) {
+  const polydev_api* api = detail::loaded_api.load(std::memory_order_acquire);
+  if (api != nullptr) return *api;
+  char error[1024];
+  const polydev_api* loaded = polydev_load(path, error, sizeof error);
+  if (loaded == nullptr) throw Error(POLYDEV_UNAVAILABLE, error);
+  return detail::loaded_api.compare_exchange_strong(api, loaded) ? *loaded : *api;
+}
+
+using Timeout = std::chrono::nanoseconds;
+inline constexpr Timeout kForever = Timeout::max();
+
+namespace detail {
+
+// An exception in a thread that is still working when main returns would abort a process that is
+// about to end well. So such a thread first gives it time to end.
+inline void YieldToExit(polydev_status status) {
+  if (status == POLYDEV_SHUTTING_DOWN && syscall(SYS_gettid) != getpid()) {
+    std::this_thread::sleep_for(std::chrono::seconds(5));
+  }
+}
+
+}  // namespace detail
+
+// Throws an Error unless a call of the C API succeeded.
+inline void Check(polydev_status status) {
+  if (status == POLYDEV_OK) return;
+  detail::YieldToExit(status);
+  throw Error(status, Api().last_error());
+}
+
+namespace detail {
+
+inline bool IsReady(polydev_status status) {
+  if (status != POLYDEV_NOT_READY) Check(status);
+  return status == POLYDEV_OK;
+}
+
+// Destructors of static objects often synchronise. No work runs by then, so that is no error.
+inline void CheckWait(polydev_status status) {
+  if (status == POLYDEV_SHUTTING_DOWN) {
+    YieldToExit(status);
+  } else {
+    Check(status);
+  }
+}
+
+inline uint64_t Nanoseconds(Timeout timeout) {
+  if (timeout == kForever) return POLYDEV_FOREVER;
+  return timeout.count() > 0 ? static_cast<uint64_t>(timeout.count()) : 0;
+}
+
+// A struct of the C API, zeroed, with its size set.
+template <class Struct>
+Struct Sized() {
+  Struct value{};
+  value.size = sizeof value;
+  return value;
+}
+
+// One reference to an object of the library, or none. Copies share the object.
+template <class Derived, class Object, auto kRetain, auto kRelease>
+class Handle {
+ public:
+  Object* get() const { return object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+
+  // Takes over a reference that the C API gave out.
+  static Derived Adopt(Object* object) {
+    Derived result;
+    result.object_ = object;
+    return result;
+  }
+
+  friend bool operator==(const Derived& a, const Derived& b) { return a.get() == b.get(); }
+  friend bool operator!=(const Derived& a, const Derived& b) { return a.get() != b.get(); }
+
+ private:
+  friend Derived;
+
+  Handle() = default;
+  Handle(const Handle& other) : object_(other.object_) {
+    if (object_ != nullptr) (Api().*kRetain)(object_);
+  }
+  Handle(Handle&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Handle& operator=(
+      const Handle& other) {  // NOLINT(bugprone-unhandled-self-assignment): it copies.
+    *this = Handle(other);
+    return *this;
+  }
+  Handle& operator=(Handle&& other) noexcept {
+    Handle taken(std::move(other));
+    std::swap(object_, taken.object_);
+    return *this;
+  }
+  // NOLINTNEXTLINE(bugprone-exception-escape): with an object in hand, Api() has nothing to load.
+  ~Handle() {
+    if (object_ != nullptr) (Api().*kRelease)(object_);
+  }
+
+  // Calls a function whose last parameter receives a reference.
+  template <class Function, class... Args>
+  static Derived Make(Function function, Args... args) {
+    Object* object = nullptr;
+    Check(function(args..., &object));
+    return Adopt(object);
+  }
+
+  Object* object_ = nullptr;
+};
+
+}  // namespace detail
+
+}  // namespace polydev
+
+#endif  // POLYDEV_CXX_LIBRARY_HPP_

@@ -1,0 +1,71 @@
+// Buffers, and positions in memory.
+#ifndef POLYDEV_CXX_MEMORY_HPP_
+#define POLYDEV_CXX_MEMORY_HPP_
+
+#include <cstdint>
+
+#include <polydev/cxx/device.hpp>
+
+namespace polydev {
+
+class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffer_retain,
+                                     &polydev_api::buffer_release> {
+ public:
+  static Buffer Allocate(Device device, uint64_t bytes) {
+    return Create(device, bytes, 0, nullptr);
+  }
+
+  // New page-locked host memory, or the caller's own.
+  static Buffer Pinned(Device device, uint64_t bytes, void* host_memory = nullptr) {
+    return Create(device, bytes, POLYDEV_BUFFER_PINNED, host_memory);
+  }
+
+  // `RawMemory(device).At(address)` is a framework's own pointer.
+  static Buffer RawMemory(Device device) { return Make(Api().device_raw_memory, device.get()); }
+
+  Buffer View(uint64_t offset, uint64_t bytes) const {
+    return Make(Api().buffer_view, get(), offset, bytes);
+  }
+
+  polydev_pointer At(uint64_t offset) const {
+    // To the C API, no buffer would mean that `offset` is a host address.
+    if (get() == nullptr) throw Error(POLYDEV_INVALID_ARGUMENT, "the Buffer holds no buffer");
+    return polydev_at(get(), offset);
+  }
+
+  polydev_buffer_info info() const {
+    auto info = detail::Sized<polydev_buffer_info>();
+    Check(Api().buffer_describe(get(), &info));
+    return info;
+  }
+  uint64_t size() const { return info().bytes; }
+  polydev_address address() const { return info().address; }
+  Device device() const { return Device(info().device); }
+  // Null unless the host may dereference it.
+  void* data() const { return info().host_memory; }
+
+ private:
+  static Buffer Create(Device device, uint64_t bytes, uint32_t flags, void* host_memory) {
+    auto desc = detail::Sized<polydev_buffer_desc>();
+    desc.flags = flags;
+    desc.device = device.get();
+    desc.bytes = bytes;
+    desc.host_memory = host_memory;
+    return Make(Api().buffer_create, &desc);
+  }
+};
+
+// A parameter that takes a buffer, a position in one, or a host pointer.
+struct Pointer : polydev_pointer {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Pointer(polydev_pointer pointer) : polydev_pointer(pointer) {}
+  Pointer(const Buffer& whole) : polydev_pointer(whole.At(0)) {}
+  Pointer(const void* host) : polydev_pointer(polydev_at_host(host)) {}
+  // NOLINTEND(google-explicit-constructor)
+  Pointer(const Buffer*) = delete;
+  Pointer(const polydev_buffer*) = delete;
+};
+
+}  // namespace polydev
+
+#endif  // POLYDEV_CXX_MEMORY_HPP_

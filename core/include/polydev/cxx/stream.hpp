@@ -1,0 +1,192 @@
+// Streams with their operations, events, and the guard of the current stream.
+#ifndef POLYDEV_CXX_STREAM_HPP_
+#define POLYDEV_CXX_STREAM_HPP_
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include <polydev/cxx/kernel.hpp>
+
+namespace polydev {
+
+namespace detail {
+
+inline polydev_wrap_desc WrapDesc(Device device, void* native, uint32_t flags) {
+  auto desc = Sized<polydev_wrap_desc>();
+  desc.flags = flags;
+  desc.device = device.get();
+  desc.native = native;
+  return desc;
+}
+
+// A C++ callable as a callback. It may return a status; an exception counts as a failure.
+template <class Function, class... Args>
+polydev_status InvokeCallable(void* callable, Args... args) {
+  Function& function = *static_cast<Function*>(callable);
+  try {
+    if constexpr (std::is_void_v<std::invoke_result_t<Function&, Args...>>) {
+      function(args...);
+      return POLYDEV_OK;
+    } else {
+      return function(args...);
+    }
+  } catch (const Error& error) {
+    return error.status();
+  } catch (...) {
+    return POLYDEV_FAILED;
+  }
+}
+
+template <class Function>
+void DeleteCallable(void* callable) {
+  delete static_cast<Function*>(callable);
+}
+
+}  // namespace detail
+
+class Event : public detail::Handle<Event, polydev_event, &polydev_api::event_retain,
+                                    &polydev_api::event_release> {
+ public:
+  static Event Create(uint32_t flags = 0) {
+    auto desc = detail::Sized<polydev_event_desc>();
+    desc.flags = flags;
+    return Make(Api().event_create, &desc);
+  }
+
+  static Event Wrap(Device device, void* native, uint32_t flags = 0) {
+    const polydev_wrap_desc desc = detail::WrapDesc(device, native, flags);
+    return Make(Api().event_wrap, &desc);
+  }
+
+  bool Query() const { return detail::IsReady(Api().event_query(get())); }
+
+  void Synchronize(Timeout timeout = kForever) const {
+    detail::CheckWait(Api().event_synchronize(get(), detail::Nanoseconds(timeout)));
+  }
+
+  // Nothing while either is pending.
+  std::optional<std::chrono::nanoseconds> TimeSince(const Event& start) const {
+    int64_t nanoseconds = 0;
+    if (!detail::IsReady(Api().event_elapsed(start.get(), get(), &nanoseconds)))
+      return std::nullopt;
+    return std::chrono::nanoseconds(nanoseconds);
+  }
+
+  void* native() const {
+    void* native = nullptr;
+    Check(Api().event_native(get(), &native));
+    return native;
+  }
+};
+
+// A default-constructed one stands for whichever stream is current when it is used.
+class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::stream_retain,
+                                     &polydev_api::stream_release> {
+ public:
+  static Stream Create(Device device = {}, int32_t priority = POLYDEV_PRIORITY_NORMAL) {
+    auto desc = detail::Sized<polydev_stream_desc>();
+    desc.priority = priority;
+    desc.device = device.get();
+    return Make(Api().stream_create, &desc);
+  }
+
+  static Stream Default(Device device = {}) { return Make(Api().stream_default, device.get()); }
+  static Stream Current(Device device = {}) { return Make(Api().stream_current, device.get()); }
+
+  static Stream Wrap(Device device, void* native, uint32_t flags = 0) {
+    const polydev_wrap_desc desc = detail::WrapDesc(device, native, flags);
+    return Make(Api().stream_wrap, &desc);
+  }
+
+  void MakeCurrent() const { Check(Api().stream_set_current(nullptr, get(), nullptr)); }
+
+  Device device() const { return Device(Describe().device); }
+  int32_t priority() const { return Describe().priority; }
+
+  void* native() const {
+    void* native = nullptr;
+    Check(Api().stream_native(get(), &native));
+    return native;
+  }
+
+  bool Query() const { return detail::IsReady(Api().stream_query(get())); }
+
+  void Synchronize(Timeout timeout = kForever) const {
+    detail::CheckWait(Api().stream_synchronize(get(), detail::Nanoseconds(timeout)));
+  }
+
+  Event Record(Event event = Event::Create()) const {
+    Check(Api().event_record(event.get(), get(), 0));
+    return event;
+  }
+
+  void Wait(const Event& event) const { Check(Api().stream_wait_event(get(), event.get(), 0)); }
+  void Wait(const Stream& other) const { Wait(other.Record()); }
+
+  void Copy(Pointer destination, Pointer source, uint64_t bytes, uint32_t flags = 0) const {
+    Check(Api().copy(get(), destination, source, bytes, flags));
+  }
+
+  template <class Pattern>
+  void Fill(Pointer destination, uint64_t bytes, const Pattern& pattern) const {
+    static_assert(std::is_trivially_copyable_v<Pattern>, "the pattern's bytes are repeated");
+    Check(Api().fill(get(), destination, bytes, &pattern, sizeof pattern, 0));
+  }
+
+  void Launch(const Kernel& kernel, const polydev_grid& grid,
+              std::initializer_list<polydev_arg> args) const {
+    Check(Api().launch(get(), kernel.get(), &grid, args.begin(), static_cast<uint32_t>(args.size()),
+                       0));
+  }
+
+  // Queues `function()`.
+  template <class Function>
+  void CallHost(Function function) const {
+    Check(Api().call_host(get(), detail::InvokeCallable<Function>, detail::DeleteCallable<Function>,
+                          new Function(std::move(function)), 0));
+  }
+
+  // Runs `function(native_stream)` in stream order.
+  template <class Function>
+  void CallNative(std::initializer_list<polydev_arg> uses, Function function) const {
+    Check(Api().call_native(get(), detail::InvokeCallable<Function, void*>,
+                            detail::DeleteCallable<Function>, new Function(std::move(function)),
+                            uses.begin(), static_cast<uint32_t>(uses.size()), 0));
+  }
+
+ private:
+  polydev_stream_desc Describe() const {
+    auto desc = detail::Sized<polydev_stream_desc>();
+    Check(Api().stream_describe(get(), &desc));
+    return desc;
+  }
+};
+
+// Makes a stream, and its device, current on this thread until the end of the scope.
+class StreamGuard {
+ public:
+  explicit StreamGuard(const Stream& stream) : device_(stream.device()), device_guard_(device_) {
+    Check(api_.stream_set_current(device_.get(), (stream ? stream : Stream::Current()).get(),
+                                  &previous_));
+  }
+  StreamGuard(const StreamGuard&) = delete;
+  StreamGuard& operator=(const StreamGuard&) = delete;
+  ~StreamGuard() {
+    api_.stream_set_current(device_.get(), previous_, nullptr);
+    api_.stream_release(previous_);
+  }
+
+ private:
+  const polydev_api& api_ = Api();
+  Device device_;
+  DeviceGuard device_guard_;
+  polydev_stream* previous_ = nullptr;
+};
+
+}  // namespace polydev
+
+#endif  // POLYDEV_CXX_STREAM_HPP_

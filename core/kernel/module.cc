@@ -1,0 +1,47 @@
+#include "core/kernel/module.h"
+
+#include <polydev/host_kernel.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/elf_check.h"
+
+namespace polydev::core {
+
+Module::Module(Device& device, const std::string& format, std::span<const std::byte> image)
+    : device_(device) {
+  const polydev_kernel_table& table = device.tables().kernel;
+  if (!Has(table)) {
+    device.Fail(POLYDEV_UNSUPPORTED,
+                "it takes no kernels: its plugin lacks the table " POLYDEV_TABLE_KERNEL);
+  }
+  if (std::ranges::count(Split(table.formats, ','), format, Trim) == 0) {
+    device.Fail(POLYDEV_UNSUPPORTED, "it takes no modules in the format ", Quote(format), ", only ",
+                table.formats);
+  }
+  if (image.empty()) device.Fail(POLYDEV_INVALID_ARGUMENT, "the module's image is empty");
+  if (format == POLYDEV_FORMAT_HOST_ELF) {  // Here, so that no plugin needs a check of its own.
+    if (const auto fault = FindElfFault(image))
+      device.Fail(POLYDEV_INVALID_ARGUMENT, "the module's image ", *fault);
+  }
+  const polydev_plugin_module_desc desc = {.size = sizeof desc,
+                                           .format = format.c_str(),
+                                           .image = image.data(),
+                                           .image_size = image.size()};
+  device.Check(table.module_load(device.Open(), &desc, &handle_), "module_load");
+}
+
+Module::~Module() {
+  device_.CleanUp("module_unload", [this](polydev_plugin_device* owner) {
+    return device_.tables().kernel.module_unload(owner, handle_);
+  });
+}
+
+Kernel::Kernel(Module& module, std::string name) : module_(&module), name_(std::move(name)) {
+  device().Check(device().tables().kernel.kernel_find(device().Open(), module.handle(),
+                                                      name_.c_str(), &handle_),
+                 "kernel_find");
+}
+
+}  // namespace polydev::core

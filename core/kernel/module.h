@@ -1,0 +1,46 @@
+// The caller's modules, and the kernels in them.
+#ifndef POLYDEV_CORE_KERNEL_MODULE_H_
+#define POLYDEV_CORE_KERNEL_MODULE_H_
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "core/base/ref.h"
+#include "core/device/device.h"
+#include "core/stream/resource.h"
+
+namespace polydev::core {
+
+class Module final : public RefCounted {
+ public:
+  Module(Device& device, const std::string& format, std::span<const std::byte> image);
+
+  Device& device() const { return device_; }
+  polydev_plugin_module* handle() const { return handle_; }
+
+ private:
+  ~Module() override;
+
+  Device& device_;
+  polydev_plugin_module* handle_ = nullptr;
+};
+
+// Launches record their use of it, so its module stays loaded until they have ended.
+class Kernel final : public Resource {
+ public:
+  Kernel(Module& module, std::string name);
+
+  Device& device() const { return module_->device(); }
+  const std::string& name() const { return name_; }
+  polydev_plugin_kernel* handle() const { return handle_; }
+
+ private:
+  const Ref<Module> module_;
+  const std::string name_;
+  polydev_plugin_kernel* handle_ = nullptr;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_KERNEL_MODULE_H_

@@ -1,0 +1,88 @@
+#include "core/kernel/native_work.h"
+
+#include <optional>
+#include <utility>
+
+#include "core/kernel/arguments.h"
+
+namespace polydev::core {
+namespace {
+
+struct NativeCall final : RefCounted {
+  NativeCall(polydev_native_function given, CallbackData given_data)
+      : function(given), data(std::move(given_data)) {}
+
+  polydev_native_function function;
+  CallbackData data;
+};
+
+class NativeWork final : public PlainOperation<NativeWork> {
+ public:
+  NativeWork(Ref<NativeCall> call, void* native_stream)
+      : call_(std::move(call)), native_stream_(native_stream) {}
+
+  const char* name() const override { return "native work"; }
+
+  void Run(Queue& queue) override {
+    Device& device = queue.device();
+    const polydev_interop_table& interop = device.tables().interop;
+    const polydev_status status =
+        Has(interop) ? interop.with_device(device.handle(), Invoke, this) : Invoke(this);
+    queue.Keep(call_);
+    if (failure_) device.Fail(failure_->status(), failure_->what());
+    device.Check(status, "with_device");
+  }
+
+ private:
+  // Called through the plugin, so nothing may be thrown from here.
+  static polydev_status Invoke(void* operation) {
+    auto& self = *static_cast<NativeWork*>(operation);
+    try {
+      const polydev_status status =
+          self.call_->function(self.call_->data.get(), self.native_stream_);
+      if (status == POLYDEV_OK) return status;
+      Fail(CallbackFailure(status), "native work returned ", status, " (", StatusName(status), ")");
+    } catch (...) {
+      return self.failure_.emplace(CurrentError()).status();
+    }
+  }
+
+  Ref<NativeCall> call_;
+  void* native_stream_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace
+
+void CallNative(Stream& stream, polydev_native_function function, CallbackData data,
+                std::span<const polydev_arg> uses) {
+  const Arguments arguments(uses);
+  if (arguments.value_bytes() != 0) {
+    Fail(POLYDEV_INVALID_ARGUMENT, "a use is POLYDEV_ARG_VALUE; native work declares only memory");
+  }
+  void* native_stream = Has(stream.device().tables().stream) ? stream.Native() : nullptr;
+  NativeWork operation(MakeRef<NativeCall>(function, std::move(data)), native_stream);
+  stream.Submit(operation, arguments.accesses());
+}
+
+void* NativeContext(Device& device) {
+  const polydev_interop_table& interop = device.tables().interop;
+  if (!Has(interop))
+    device.Fail(POLYDEV_UNSUPPORTED, "its plugin lacks the table " POLYDEV_TABLE_INTEROP);
+  void* context = nullptr;
+  device.Check(interop.native_context(device.Open(), &context), "native_context");
+  return context;
+}
+
+const void* VendorTable(Device& device, const char* name) {
+  if (std::string_view(name).starts_with("polydev.")) {
+    Fail(POLYDEV_INVALID_ARGUMENT, "the table ", Quote(name),
+         " is the core's to call, not a vendor's own");
+  }
+  const void* table = device.FindTable(name);
+  if (table == nullptr)
+    device.Fail(POLYDEV_UNSUPPORTED, "its plugin lacks the table ", Quote(name));
+  return table;
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,93 @@
+// Buffers, views of them, and the callers' positions in them.
+#ifndef POLYDEV_CORE_MEMORY_BUFFER_H_
+#define POLYDEV_CORE_MEMORY_BUFFER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/base/ref.h"
+#include "core/device/device.h"
+#include "core/stream/operation.h"
+#include "core/stream/resource.h"
+
+namespace polydev::core {
+
+// A subclass that owns memory frees it in its destructor, which runs after the work that uses it.
+class Buffer : public Resource {
+ public:
+  // The buffer that spans all of a device's addresses.
+  static Buffer& RawMemory(Device& device);
+
+  Ref<Buffer> View(uint64_t offset, uint64_t bytes);
+
+  // The device that it was made for. Pinned memory is the host's all the same.
+  Device& device() const { return device_; }
+  bool pinned() const { return pinned_; }
+  const Range& range() const { return range_; }
+
+  // `what` names the part in the error if it is out of bounds.
+  Range Part(uint64_t offset, uint64_t bytes, const char* what) const {
+    if (offset > range_.size || bytes > range_.size - offset) [[unlikely]]
+      FailBounds(offset, bytes, what);
+    return {range_.device, range_.address + offset, bytes, range_.resource};
+  }
+
+ protected:
+  Buffer(Device& device, bool pinned, uint64_t bytes)
+      : device_(device),
+        range_{pinned || device.is_host() ? nullptr : &device, 0, bytes, this},
+        pinned_(pinned) {}
+
+  void set_address(uint64_t address) { range_.address = address; }
+
+ private:
+  [[noreturn]] void FailBounds(uint64_t offset, uint64_t bytes, const char* what) const;
+
+  Device& device_;
+  Range range_;
+  const bool pinned_;
+  Ref<RefCounted> viewed_;
+};
+
+// What polydev_pointer is to a caller.
+struct Pointer {
+  const Buffer* buffer;  // Null for host memory.
+  uint64_t offset;
+};
+
+[[noreturn]] void FailAddress(const Range& range, const char* what);
+
+// Checks the bounds, and that the memory's device is usable.
+inline Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
+  Range range = {nullptr, pointer.offset, bytes, nullptr};
+  if (pointer.buffer != nullptr) {
+    pointer.buffer->device().RequireUsable();
+    range = pointer.buffer->Part(pointer.offset, bytes, what);
+  }
+  if ((range.address == 0 && bytes != 0) || range.address + bytes < bytes) [[unlikely]]
+    FailAddress(range, what);
+  return range;
+}
+
+inline void* HostAddress(uint64_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Ordinary host memory that the core needs for the duration of an operation.
+class Scratch final : public Resource {
+ public:
+  explicit Scratch(uint64_t bytes)
+      : bytes_(std::make_unique_for_overwrite<std::byte[]>(bytes)), size_(bytes) {}
+
+  std::byte* data() const { return bytes_.get(); }
+  Range range() { return {nullptr, reinterpret_cast<uint64_t>(data()), size_, this}; }
+
+ private:
+  std::unique_ptr<std::byte[]> bytes_;
+  uint64_t size_;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_MEMORY_BUFFER_H_

@@ -1,0 +1,26 @@
+// What the launcher that started this process says about it.
+#ifndef POLYDEV_CORE_PLACE_LAUNCHER_H_
+#define POLYDEV_CORE_PLACE_LAUNCHER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace polydev::core {
+
+struct Launch {
+  std::string_view launcher;  // "torchrun"
+  uint32_t rank = 0;
+  uint32_t world_size = 1;
+  std::optional<uint32_t> local_rank;
+  std::string_view local_rank_variable;
+};
+
+// Takes every field from the first family of variables that is present, since an outer launcher's
+// describe its own tasks and not ours. Throws if that family is incomplete or malformed. A local
+// rank may stand alone, for a process that only picks its device with it.
+std::optional<Launch> DetectLaunch();
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_PLACE_LAUNCHER_H_

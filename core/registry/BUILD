@@ -1,0 +1,20 @@
+cc_library(
+    name = "registry",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    local_defines = ["BOOST_DLL_USE_STD_FS"],
+    visibility = [
+        "//core/api:__pkg__",
+        "//core/device:__pkg__",
+        "//core/memory:__pkg__",
+        "//core/stream:__pkg__",
+    ],
+    deps = [
+        "//core/base",
+        "//core/include",
+        "//core/place",
+    ],
+)

@@ -1,0 +1,50 @@
+// A device's optional tables, copied from its plugin and checked.
+#ifndef POLYDEV_CORE_REGISTRY_TABLES_H_
+#define POLYDEV_CORE_REGISTRY_TABLES_H_
+
+#include <polydev/tables/fill.h>
+#include <polydev/tables/host_function.h>
+#include <polydev/tables/interop.h>
+#include <polydev/tables/kernel.h>
+#include <polydev/tables/memory_info.h>
+#include <polydev/tables/peer.h>
+#include <polydev/tables/pinned.h>
+#include <polydev/tables/stream.h>
+#include <polydev/tables/timing.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace polydev::core {
+
+// A table that the plugin lacks is all zeroes. One that it has is complete.
+struct Tables {
+  polydev_stream_table stream;
+  polydev_timing_table timing;
+  polydev_host_function_table host_function;
+  polydev_fill_table fill;
+  polydev_peer_table peer;
+  polydev_pinned_table pinned;
+  polydev_memory_info_table memory_info;
+  polydev_kernel_table kernel;
+  polydev_interop_table interop;
+};
+
+template <class Table>
+bool Has(const Table& table) {
+  return table.size != 0;
+}
+
+// Throws if a table lacks a required member.
+Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context, uint32_t ordinal);
+
+struct Capability {
+  const char* name;
+  uint32_t support;  // POLYDEV_NATIVE, POLYDEV_EMULATED or POLYDEV_ABSENT
+};
+
+std::vector<Capability> Capabilities(const Tables& tables);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_REGISTRY_TABLES_H_

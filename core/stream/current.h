@@ -1,0 +1,20 @@
+// Each device's default stream, and the thread's current stream on each device.
+#ifndef POLYDEV_CORE_STREAM_CURRENT_H_
+#define POLYDEV_CORE_STREAM_CURRENT_H_
+
+#include "core/base/ref.h"
+#include "core/stream/stream.h"
+
+namespace polydev::core {
+
+Stream& DefaultStream(Device& device);
+
+// The one that the thread set, else the default. It lives until the thread sets another.
+Stream& CurrentStream(Device& device);
+
+// Null unsets it. Returns what was set before.
+Ref<Stream> ExchangeCurrentStream(Device& device, Stream* stream);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_STREAM_CURRENT_H_

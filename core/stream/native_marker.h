@@ -1,0 +1,35 @@
+// A marker that is a plugin's event.
+#ifndef POLYDEV_CORE_STREAM_NATIVE_MARKER_H_
+#define POLYDEV_CORE_STREAM_NATIVE_MARKER_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "core/stream/marker.h"
+
+namespace polydev::core {
+
+class NativeMarker final : public Marker {
+ public:
+  static Ref<Marker> Record(Device& device, polydev_plugin_stream* stream, uint32_t flags);
+  static Ref<Marker> Wrap(Device& device, void* native, uint32_t flags);
+
+  bool Done() override;
+  bool Wait(const Deadline& deadline) override;
+
+ private:
+  explicit NativeMarker(Device& device) : Marker(device) {}
+  ~NativeMarker() override;
+
+  template <class Hook>
+  static Ref<Marker> Make(Device& device, const char* name, const Hook& hook);
+
+  // Takes a hook's answer, and returns whether it was final.
+  bool Settle(polydev_status status);
+
+  std::atomic<bool> done_ = false;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_STREAM_NATIVE_MARKER_H_

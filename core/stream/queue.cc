@@ -1,0 +1,177 @@
+#include "core/stream/queue.h"
+
+#include <algorithm>
+
+#include "core/base/log.h"
+#include "core/base/settings.h"
+
+namespace polydev::core {
+namespace {
+
+constexpr size_t kMostHeldLazily = 64;
+
+}  // namespace
+
+Ref<Marker> Queue::Mark(uint32_t flags) {
+  DropReached();
+  const std::lock_guard guard(lock_);
+  return MarkLocked(flags);
+}
+
+Ref<Marker> Queue::MarkLocked(uint32_t flags) {
+  pending_.push_back({epoch_.fetch_add(1), {}});  // First, so that nothing throws after Record.
+  try {
+    pending_.back().marker = Record(flags);
+  } catch (...) {
+    pending_.pop_back();
+    throw;
+  }
+  covered_ = pending_.back().epoch;
+  held_lazily_ = 0;
+  return pending_.back().marker;
+}
+
+Ref<Marker> Queue::FenceLocked() {
+  if (closed_) return closing_marker_;
+  const uint64_t epoch = epoch_.fetch_add(1);
+  const Progress progress = Query();
+  // After a failure only a marker proves that the work is over; a lost device may record none.
+  if (!progress.idle || (progress.failure && progress.failure->status() != POLYDEV_DEVICE_LOST)) {
+    return MarkLocked(0);
+  }
+  reached_ = covered_ = epoch;
+  held_lazily_ = 0;
+  return {};
+}
+
+void Queue::Synchronize(const Deadline& deadline) {
+  Ref<Marker> marker;
+  {
+    const std::lock_guard guard(lock_);
+    marker = FenceLocked();
+  }
+  if (marker && !marker->Wait(deadline)) {
+    device_.Fail(POLYDEV_TIMEOUT, "a stream's work did not end within ", deadline.Describe(),
+                 "; it goes on, and can be waited for again");
+  }
+  DropReached();
+  device_.RequireUsable();
+  if (!marker || marker->failure() == nullptr) return;
+  {
+    const std::lock_guard guard(lock_);
+    if (!closed_) Resume();
+    closing_marker_ = {};
+  }
+  marker->ThrowFailure();
+}
+
+void Queue::Close() noexcept {
+  try {
+    const std::lock_guard guard(lock_);
+    closing_marker_ = FenceLocked();
+    closed_ = true;
+  } catch (...) {
+    LogCurrentError("releasing a stream");
+    AwaitIdleWithoutMarker();
+  }
+  OnClose();
+}
+
+// The last resort of Close, since a borrowed stream cannot be asked again later. If this fails
+// too, the queue never finishes: what it holds is leaked, not freed while in use.
+void Queue::AwaitIdleWithoutMarker() noexcept {
+  bool idle = false;
+  try {
+    const Deadline deadline(GetSettings().timeout_ns);
+    for (Backoff backoff; !idle && !deadline.Expired(); backoff.Pause()) idle = Query().idle;
+  } catch (...) {
+    LogCurrentError("releasing a stream");
+  }
+  const std::lock_guard guard(lock_);
+  covered_ = epoch_.fetch_add(1);
+  if (idle) reached_ = covered_;
+  closed_ = true;
+}
+
+Queue::Progress Queue::TryFinish() noexcept {
+  {
+    const std::lock_guard guard(lock_);
+    if (!closed_) return {};
+  }
+  DropReached();
+  Progress progress{.idle = true};
+  {
+    const std::lock_guard guard(lock_);
+    if (!pending_.empty() || reached_ < covered_ || finished_.exchange(true)) return {};
+    if (closing_marker_ && closing_marker_->failure() != nullptr) {
+      progress.failure = *closing_marker_->failure();
+    }
+    closing_marker_ = {};
+  }
+  DropReached();
+  OnFinish();
+  return progress;
+}
+
+void Queue::InsertLocked(uint64_t epoch, Ref<RefCounted> object) noexcept {
+  RefCounted* raw = object.Detach();  // If there is no room, it is leaked rather than freed early.
+  try {
+    held_.emplace_hint(held_.end(), epoch, Ref<RefCounted>())->second = Ref<RefCounted>::Adopt(raw);
+  } catch (const std::bad_alloc&) {
+    LogCurrentError("putting off a release");
+  }
+}
+
+void Queue::HoldUntil(uint64_t epoch, Ref<RefCounted> object) noexcept {
+  {
+    const std::lock_guard guard(lock_);
+    InsertLocked(epoch, std::move(object));
+  }
+  Collect();
+}
+
+void Queue::HoldLazily(Ref<RefCounted> object) noexcept {
+  {
+    const std::lock_guard guard(lock_);
+    InsertLocked(epoch(), std::move(object));
+    if (++held_lazily_ < kMostHeldLazily) return;
+  }
+  Collect();
+}
+
+bool Queue::Collect() noexcept {
+  if (Exiting()) return true;
+  try {
+    const std::lock_guard guard(lock_);
+    if (!held_.empty() && held_.rbegin()->first > covered_) FenceLocked();
+  } catch (...) {
+    LogCurrentError("putting off a release");  // The next call tries again.
+  }
+  return DropReached();
+}
+
+bool Queue::DropReached() noexcept {
+  Held dropped;
+  const std::lock_guard guard(lock_);
+  try {
+    for (; !pending_.empty() && pending_.front().marker->Done(); pending_.pop_front()) {
+      reached_ = std::max(reached_.load(), pending_.front().epoch);
+    }
+  } catch (...) {
+    LogCurrentError("polling a stream");
+  }
+  while (!held_.empty() && held_.begin()->first <= reached_) {
+    dropped.insert(dropped.end(), held_.extract(held_.begin()));
+  }
+  return !held_.empty();
+}
+
+void Queue::Invoke(HostCall& call) const {
+  const polydev_status status = call.Invoke();
+  if (status != POLYDEV_OK) {
+    device_.Fail(CallbackFailure(status), "a host function returned ", status, " (",
+                 StatusName(status), ")");
+  }
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,87 @@
+// A stream, and the one point through which all work reaches it.
+#ifndef POLYDEV_CORE_STREAM_STREAM_H_
+#define POLYDEV_CORE_STREAM_STREAM_H_
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "core/base/lock.h"
+#include "core/base/ref.h"
+#include "core/device/device.h"
+#include "core/stream/operation.h"
+#include "core/stream/queue.h"
+#include "core/stream/resource.h"
+
+namespace polydev::core {
+
+class Stream final : public RefCounted {
+ public:
+  static Ref<Stream> Create(Device& device, int32_t priority);
+  static Ref<Stream> Wrap(Device& device, void* native, uint32_t flags);
+
+  Device& device() const { return device_; }
+  int32_t priority() const { return priority_; }
+
+  // The submission point. Whatever must see every operation attaches here.
+  void Submit(Operation& operation, std::span<const Access> accesses = {}) {
+    Queue& queue = UsableQueue();
+    const RecordUses record{queue, accesses};  // On failure too: a part may have been queued.
+    queue.Enqueue(operation);
+  }
+
+  void CallHost(Ref<HostCall> call);
+  void Follow(Ref<Marker> marker);
+  Ref<Marker> Mark(uint32_t flags) { return UsableQueue().Mark(flags); }
+
+  // Both throw the error of the queued work; only Synchronize clears it.
+  bool Idle();
+  void Synchronize(const Deadline& deadline);
+
+  void* Native();
+
+ private:
+  struct RecordUses {
+    Queue& queue;
+    std::span<const Access> accesses;
+
+    ~RecordUses() {
+      const uint64_t epoch = queue.epoch();
+      for (const Access& access : accesses) {
+        if (access.range.resource != nullptr) access.range.resource->RecordUse(queue, epoch);
+      }
+    }
+  };
+
+  Stream(Device& device, int32_t priority, bool wrapped)
+      : device_(device), priority_(priority), wrapped_(wrapped) {}
+  ~Stream() override;
+
+  Queue& UsableQueue() {
+    device_.RequireUsable();
+    return OwnQueue();
+  }
+  Queue& OwnQueue() {
+    Queue* queue = queue_.load(std::memory_order_acquire);
+    if (queue->stale()) [[unlikely]]
+      return RestartAfterFork();
+    return *queue;
+  }
+  Queue& RestartAfterFork();
+  void StartQueue();
+
+  Device& device_;
+  std::atomic<Queue*> queue_ = nullptr;  // The device's DeviceQueues owns it.
+  const int32_t priority_;
+  const bool wrapped_;
+  Lock restart_lock_;
+};
+
+// Throws unless the device's streams and events have native objects that can be reached.
+void RequireNativeStreams(const Device& device);
+
+void SynchronizeDevice(Device& device, const Deadline& deadline);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_STREAM_STREAM_H_

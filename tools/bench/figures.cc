@@ -1,0 +1,111 @@
+#include "tools/bench/figures.h"
+
+#include <cstdio>
+#include <map>
+#include <vector>
+
+namespace polydev::bench {
+namespace {
+
+std::vector<Figure>& Figures() {
+  static std::vector<Figure> figures;
+  return figures;
+}
+
+struct Median {
+  double nanoseconds;
+  double counter;
+};
+
+class Recorder : public benchmark::ConsoleReporter {
+ public:
+  Recorder() : ConsoleReporter(OO_None) {}
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      if (run.aggregate_name != "median" && run.repetitions > 1) continue;
+      ConsoleReporter::ReportRuns({run});
+      const auto counter = run.counters.find("figure");
+      // Google Benchmark divides the time by the iterations of all threads together.
+      medians_[run.run_name.function_name] = {
+          run.GetAdjustedRealTime() * static_cast<double>(run.threads),
+          counter != run.counters.end() ? counter->second.value : 0};
+    }
+  }
+
+  const Median* Find(const std::string& name) const {
+    const auto found = medians_.find(name);
+    return found != medians_.end() ? &found->second : nullptr;
+  }
+
+ private:
+  std::map<std::string, Median> medians_;
+};
+
+std::string Number(double value, const std::string& unit) {
+  char text[64];
+  (void)std::snprintf(text, sizeof text, "%.3g %s", value, unit.c_str());
+  return text;
+}
+
+std::string Time(double nanoseconds) {
+  if (nanoseconds >= 999.5e3) return Number(nanoseconds / 1e6, "ms");
+  return nanoseconds >= 999.5 ? Number(nanoseconds / 1e3, "us") : Number(nanoseconds, "ns");
+}
+
+void PrintRow(const std::string& name, const std::string& ours, const std::string& baseline,
+              const std::string& figure, const std::string& target) {
+  std::printf("%-30s %-12s %-12s %-16s %s\n", name.c_str(), ours.c_str(), baseline.c_str(),
+              figure.c_str(), target.c_str());
+}
+
+void PrintFigure(const Figure& figure, const Median& ours, const Median& baseline) {
+  const bool counter = figure.comparison == Comparison::kCounter;
+  const bool speed_up = figure.comparison == Comparison::kSpeedUp;
+  double value = ours.counter;
+  std::string unit = figure.unit;
+  if (!counter) {
+    value = speed_up ? baseline.nanoseconds / ours.nanoseconds
+                     : ours.nanoseconds - baseline.nanoseconds;
+    unit = speed_up ? "x as fast" : "ns more";
+  }
+  std::string target;
+  if (figure.target) {
+    const bool holds = speed_up ? value >= *figure.target : value <= *figure.target;
+    target = (speed_up ? "at least " : "at most ") +
+             Number(*figure.target, holds ? "(holds)" : "(MISSED)");
+  }
+  const auto show = [&](const Median& median) {
+    return counter ? Number(median.counter, unit) : Time(median.nanoseconds);
+  };
+  PrintRow(figure.name, show(ours), show(baseline), Number(value, unit), target);
+}
+
+}  // namespace
+
+void AddFigure(Figure figure) {
+  for (const auto& [side, body] :
+       {std::pair("/polydev", figure.ours), std::pair("/baseline", figure.baseline)}) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): Google Benchmark owns it.
+    auto* added = benchmark::RegisterBenchmark((figure.name + side).c_str(), body)
+                      ->UseRealTime()
+                      ->Threads(figure.threads);
+    if (figure.iterations != 0) added->Iterations(figure.iterations);
+  }
+  Figures().push_back(std::move(figure));
+}
+
+bool RunFigures() {
+  Recorder recorder;
+  if (benchmark::RunSpecifiedBenchmarks(&recorder) == 0) return false;
+  std::printf("\n");
+  PrintRow("FIGURE", "POLYDEV", "BASELINE", "RESULT", "TARGET");
+  for (const Figure& figure : Figures()) {
+    const Median* ours = recorder.Find(figure.name + "/polydev");
+    const Median* baseline = recorder.Find(figure.name + "/baseline");
+    if (ours != nullptr && baseline != nullptr) PrintFigure(figure, *ours, *baseline);
+  }
+  return true;
+}
+
+}  // namespace polydev::bench

@@ -1,0 +1,48 @@
+// The figures that the project promises: each compares a benchmark with its baseline in one run.
+#ifndef POLYDEV_TOOLS_BENCH_FIGURES_H_
+#define POLYDEV_TOOLS_BENCH_FIGURES_H_
+
+#include <benchmark/benchmark.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace polydev::bench {
+
+using Body = std::function<void(benchmark::State&)>;
+
+enum class Comparison : uint8_t {
+  kExtraNanoseconds,  // Our time less the baseline's; the target is the most.
+  kSpeedUp,           // The baseline's time over ours; the target is the least.
+  kCounter,           // Our counter "figure", beside the baseline's; the target is the most.
+};
+
+struct Figure {
+  std::string name;  // The benchmarks are NAME/polydev and NAME/baseline.
+  Comparison comparison;
+  std::optional<double> target;  // Without one, the figure is only reported.
+  Body ours;
+  Body baseline;
+  std::string unit;    // Of a counter.
+  int iterations = 0;  // In each repetition; 0 leaves it to Google Benchmark.
+  int threads = 1;
+};
+
+void AddFigure(Figure figure);
+
+// Each file of benchmarks adds its figures.
+void AddDispatchFigures();
+void AddStreamFigures();
+void AddStartUpFigures();
+
+// Prints the medians of all figures whose benchmarks ran. Returns false if none did.
+bool RunFigures();
+
+// The start-up benchmarks run this program again, with this flag and "polydev" or "baseline".
+inline constexpr const char* kStartUpFlag = "--start-up";
+int StartUp(const std::string& side);
+
+}  // namespace polydev::bench
+
+#endif  // POLYDEV_TOOLS_BENCH_FIGURES_H_

@@ -1,0 +1,73 @@
+"""The project's kinds of target."""
+
+def shared_object(name, version_script, linkopts = [], **kwargs):
+    """A shared object that exports only what `version_script` lists, and leaves no symbol open."""
+    native.cc_binary(
+        name = name,
+        additional_linker_inputs = [version_script],
+        linkopts = linkopts + [
+            "-Wl,-soname," + name,
+            "-Wl,--version-script=$(location %s)" % version_script,
+            "-Wl,-z,defs",
+        ],
+        linkshared = True,
+        **kwargs
+    )
+
+def polydev_plugin(name, deps = [], **kwargs):
+    """The plugin `libpolydev_<name>.so`."""
+    shared_object(
+        name = "libpolydev_%s.so" % name,
+        version_script = "//tools/build:plugin.lds",
+        deps = deps + ["//plugin_api"],
+        **kwargs
+    )
+
+def unit_test(name, deps, **kwargs):
+    """The GoogleTest cases of `<name>.cc`, each in a process of its own."""
+    native.cc_test(
+        name = name,
+        size = "small",
+        srcs = [name + ".cc"],
+        deps = deps + ["//tests/support:main"],
+        **kwargs
+    )
+
+def api_test(name, data = [], deps = [], **kwargs):
+    """Like `unit_test`, for cases that load the installed tree as a framework would."""
+    native.cc_test(
+        name = name,
+        size = "medium",
+        srcs = [name + ".cc"],
+        data = data + ["//:tree"],
+        deps = deps + [
+            "//tests/support:main",
+            "//tests/support:product",
+        ],
+        **kwargs
+    )
+
+def _tree_impl(ctx):
+    outputs = []
+    for target, folder in ctx.attr.files.items():
+        for source in target.files.to_list():
+            # Headers keep their place below polydev/; every other file lands directly in `folder`.
+            below = source.basename
+            if folder == "include":
+                below = source.path[source.path.rindex("/polydev/") + 1:]
+            output = ctx.actions.declare_file("/".join([ctx.label.name, folder, below]))
+            ctx.actions.run_shell(
+                inputs = [source],
+                outputs = [output],
+                arguments = [source.path, output.path],
+                command = 'cp "$1" "$2"',
+                mnemonic = "CopyIntoTree",
+            )
+            outputs.append(output)
+    return DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))
+
+tree = rule(
+    doc = "Lays files out in folders. They are copies, since the core looks beside its real file.",
+    implementation = _tree_impl,
+    attrs = {"files": attr.label_keyed_string_dict(allow_files = True)},
+)

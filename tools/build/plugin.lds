@@ -1,0 +1,4 @@
+{
+  global: polydev_plugin_v1;
+  local: *;
+};

@@ -1,0 +1,16 @@
+#include "tools/cli/commands.h"
+
+#include <iostream>
+#include <string_view>
+
+namespace polydev::cli {
+
+int Report(const Error& error) {
+  // The library's message starts with the function that failed, which is no concern of our user's.
+  std::string_view message = error.what();
+  if (message.starts_with("polydev_")) message.remove_prefix(message.find(": ") + 2);
+  std::cerr << "polydev: " << message << '\n';
+  return error.status() == POLYDEV_INVALID_ARGUMENT ? kMalformed : kFailure;
+}
+
+}  // namespace polydev::cli

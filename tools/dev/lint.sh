@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# ./dev lint and ./dev format.
+
+# Sorts the given files, or else all that git does not ignore, into arrays by language.
+collect_files() {
+  local file files=("$@")
+  (($# > 0)) || mapfile -t files < <(git ls-files --cached --others --exclude-standard)
+  ((${#files[@]} > 0)) || die "found no files to check; this needs a git checkout"
+  c_files=() c_sources=() bazel_files=() shell_files=()
+  for file in "${files[@]}"; do
+    if [[ ! -e $file ]]; then
+      (($# == 0)) || die "$file does not exist; name files from the checkout's root" 2
+      continue
+    fi
+    case /$file in
+      *.c | *.cc) c_files+=("$file") c_sources+=("$file") ;;
+      *.h | *.hpp) c_files+=("$file") ;;
+      */BUILD | */WORKSPACE | *.bzl) bazel_files+=("$file") ;;
+      *.sh | /dev | /.ci/run) shell_files+=("$file") ;;
+    esac
+  done
+}
+
+# Headers are checked through the sources that include them.
+tidy_one() {
+  local checks=() flags=(-std=c++20) output
+  # The analyser takes a minute on a GoogleTest file, and as long on these two libraries' code.
+  case $1 in
+    *_test.cc | tools/cli/main.cc | tools/cli/json.cc) checks=('--checks=-clang-analyzer-*') ;;
+    *.c) flags=(-std=c11) ;;
+  esac
+  output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
+    -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
+    grep -v 'warnings\? generated' <<<"$output"
+    return 1
+  }
+}
+
+command_lint() {
+  need_lint_tools
+  collect_files "$@"
+  local failed=()
+  if ((${#c_files[@]} > 0)); then
+    clang-format-22 --dry-run --Werror "${c_files[@]}" || failed+=(clang-format)
+  fi
+  if ((${#bazel_files[@]} > 0)); then
+    # Bazel 7 has the C++ and shell rules built in, so they need no load().
+    buildifier -mode=check -lint=warn \
+      -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-sh-test \
+      "${bazel_files[@]}" || failed+=(buildifier)
+  fi
+  if ((${#shell_files[@]} > 0)); then
+    shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
+  fi
+  if ((${#c_sources[@]} > 0)); then
+    export -f tidy_one
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    printf '%s\0' "${c_sources[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c 'tidy_one "$1"' _ ||
+      failed+=(clang-tidy)
+  fi
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the format"
+  echo "Lint passed: ${#c_files[@]} C and C++, ${#bazel_files[@]} Bazel and ${#shell_files[@]} shell files"
+}
+
+command_format() {
+  need_lint_tools
+  collect_files
+  clang-format-22 -i "${c_files[@]}"
+  buildifier "${bazel_files[@]}"
+}

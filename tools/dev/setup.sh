@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# Finds or installs the tools and libraries that ./dev needs.
+
+tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
+bazel_version=$(<.bazelversion)
+bazel_command=()
+
+die() {
+  echo "dev: $1" >&2
+  exit "${2:-1}"
+}
+
+# Whether a header can be included, or a program is on the PATH.
+present() {
+  if [[ $1 == */* ]]; then
+    echo "#if !__has_include(<$1>)"$'\n#error\n#endif' | c++ -x c++ -E - &>/dev/null
+  else
+    command -v "$1" >/dev/null
+  fi
+}
+
+# Each argument is HEADER_OR_PROGRAM=DEBIAN_PACKAGE.
+need_packages() {
+  local entry missing=() as_root=()
+  for entry in "$@"; do
+    present "${entry%%=*}" || missing+=("${entry#*=}")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo -n)
+  if ! present apt-get || ! "${as_root[@]}" true &>/dev/null; then
+    die "install these Debian packages, or your system's equivalents: sudo apt-get install ${missing[*]}"
+  fi
+  echo "dev: installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2 || true # The lists that are there may do.
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "apt-get could not install ${missing[*]}; install them another way"
+}
+
+# Installs Bazel and buildifier in the user's cache folder. $1 is what a user could install instead.
+need_conda_tools() {
+  local installer stamp=$tools_dir/bazel-$bazel_version-installed
+  [[ ! -e $stamp ]] || return 0
+  for installer in micromamba mamba conda; do
+    present "$installer" || continue
+    echo "dev: installing Bazel $bazel_version and buildifier in $tools_dir" >&2
+    local action=create
+    [[ ! -d $tools_dir/conda-meta ]] || action=install
+    "$installer" "$action" -q -y -p "$tools_dir" --override-channels -c conda-forge \
+      "bazel=$bazel_version" openjdk=21 buildifier >&2 || die "$installer failed; install $1"
+    touch "$stamp"
+    return
+  done
+  die "install $1, or micromamba so that this script can"
+}
+
+need_bazel() {
+  if present bazelisk; then
+    bazel_command=(bazelisk)
+  elif present bazel && [[ $(bazel --version 2>/dev/null) == "bazel ${bazel_version%%.*}."* ]]; then
+    bazel_command=(bazel)
+  else
+    need_conda_tools "Bazelisk or Bazel ${bazel_version%%.*}"
+    # Bazel's helper programs find their libraries relative to this output root, and the `bazel`
+    # wrapper would split arguments that hold spaces.
+    bazel_command=("$tools_dir/bin/bazel-real" "--output_user_root=$tools_dir/share/bazel"
+      "--server_javabase=$tools_dir/lib/jvm")
+  fi
+}
+
+run_bazel() { "${bazel_command[@]}" "$@"; }
+
+need_build_tools() {
+  need_packages c++=g++
+  need_packages boost/dll/shared_library.hpp=libboost1.81-dev CLI/CLI.hpp=libcli11-dev \
+    nlohmann/json.hpp=nlohmann-json3-dev
+  need_bazel
+}
+
+need_test_tools() {
+  need_build_tools
+  need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev \
+    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make
+}
+
+need_lint_tools() {
+  need_test_tools
+  need_packages clang-format-22=clang-format-22 clang-tidy-22=clang-tidy-22 shellcheck=shellcheck \
+    git=git
+  if ! present buildifier; then
+    need_conda_tools buildifier
+    buildifier() { "$tools_dir/bin/buildifier" "$@"; }
+  fi
+}
