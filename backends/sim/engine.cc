@@ -79,9 +79,10 @@ void Stream::EnqueueWait(const std::shared_ptr<Event>& event) {
   ++event->queued_waits;
   // The count falls when the work is dropped, be it run or skipped.
   const std::shared_ptr<Event> awaited(event.get(), [event](Event*) { --event->queued_waits; });
-  Enqueue([awaited] {
+  Enqueue([this, awaited] {
     while (!awaited->Wait(std::chrono::hours(1))) {
     }
+    device_.RequireNotLost();
     if (const auto& failure = awaited->failure()) {
       throw Failure(failure->status() == POLYDEV_DEVICE_LOST ? POLYDEV_FAILED : failure->status(),
                     std::string("the work before an awaited event failed: ") + failure->what());

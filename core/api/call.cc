@@ -18,7 +18,7 @@ polydev_status ReportCurrentError(const char* function) {
   return error.status();
 }
 
-void FailRefused(const char* outer_call) {
+void FailNested(const char* outer_call) {
   if (Exiting()) FailExiting();
   Fail(POLYDEV_INVALID_STATE, "cannot be called from inside ", outer_call,
        ", where it could deadlock, as by waiting for its own stream; call it from another thread");

@@ -16,7 +16,7 @@ namespace polydev::core {
 // Stores the exception being handled as the thread's last error, and returns its status.
 polydev_status ReportCurrentError(const char* function);
 
-[[noreturn]] void FailRefused(const char* outer_call);
+[[noreturn]] void FailNested(const char* outer_call);
 
 // For a callback-safe function, which calls no plugin. `body` returns nothing or a status.
 template <class Body>
@@ -39,9 +39,12 @@ template <class Body, class... Outputs>
                                                   Outputs*... outputs) {
   ((outputs != nullptr ? void(*outputs = {}) : void()), ...);
   return SafeCall(function, [&]() __attribute__((always_inline)) {
-    const CallScope scope(ThisThread(), function);
-    if (scope.outer() != nullptr || Exiting()) [[unlikely]]
-      FailRefused(scope.outer());
+    ThreadState& thread = ThisThread();
+    if (const char* outer = thread.call.load(std::memory_order_relaxed)) [[unlikely]]
+      FailNested(outer);
+    const CallScope scope(thread, function, nullptr);
+    if (Exiting()) [[unlikely]]
+      FailExiting();
     return body();
   });
 }

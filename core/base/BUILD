@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "unit_test")
+
 cc_library(
     name = "base",
     srcs = glob(
@@ -16,4 +18,15 @@ cc_library(
         "//core/stream:__pkg__",
     ],
     deps = ["//plugin_api"],
+)
+
+unit_test(
+    name = "settings_test",
+    deps = [":base"],
+)
+
+unit_test(
+    name = "elf_check_test",
+    data = ["//tests/plugins"],
+    deps = [":base"],
 )

@@ -51,16 +51,16 @@ inline ThreadState& ThisThread() {
 class CallScope {
  public:
   CallScope(ThreadState& thread, const char* name)
-      : thread_(thread), outer_(thread.call.load(std::memory_order_relaxed)) {
+      : CallScope(thread, name, thread.call.load(std::memory_order_relaxed)) {}
+  // `outer` is the call that the thread is in already.
+  CallScope(ThreadState& thread, const char* name, const char* outer)
+      : thread_(thread), outer_(outer) {
     thread_.call.store(name, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
   CallScope(const CallScope&) = delete;
   CallScope& operator=(const CallScope&) = delete;
   ~CallScope() { thread_.call.store(outer_, std::memory_order_release); }
-
-  // The call that this one is nested in, if any.
-  const char* outer() const { return outer_; }
 
  private:
   ThreadState& thread_;

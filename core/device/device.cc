@@ -13,7 +13,8 @@ constinit std::atomic<Device*> first_opened = nullptr;
 }  // namespace
 
 Device::Device(const Selection& selection)
-    : hooks_(selection.backend.Load()->table),
+    : id_(selection.backend.Start().devices[selection.index].id),
+      hooks_(selection.backend.Load()->table),
       tables_(selection.backend.Start().devices[selection.index].tables),
       backend_(selection.backend),
       record_(backend_.Start().devices[selection.index]),
@@ -44,15 +45,15 @@ std::string Device::Label() const {
 
 polydev_plugin_device* Device::Open() {
   RequireUsable();
-  return handle_.Get([this] {
-    polydev_plugin_device* handle = nullptr;
-    Check(hooks_.device_open(backend_.Start().context, record_.ordinal, &handle), "device_open");
+  opened_.Get([this] {
+    Check(hooks_.device_open(backend_.Start().context, record_.ordinal, &handle_), "device_open");
     PrecedeExitHandlers();
     Device* none = nullptr;
     if (!is_host()) first_opened.compare_exchange_strong(none, this);
     Log(POLYDEV_LOG_INFO, "opened ", backend_.name(), ":", index_);
-    return handle;
+    return true;
   });
+  return handle_;
 }
 
 const void* Device::FindTable(const char* name) const {

@@ -24,7 +24,7 @@ class Device {
   // The first device but the host that was opened, or null.
   static Device* FirstOpened();
 
-  uint32_t id() const { return record_.id; }
+  uint32_t id() const { return id_; }
   uint32_t index() const { return index_; }
   Backend& backend() const { return backend_; }
   const polydev_device_info& info() const { return record_.info; }
@@ -41,12 +41,13 @@ class Device {
 
   // Opens the device unless it is open, and checks that it is usable.
   polydev_plugin_device* Open();
-  bool opened() const { return handle_.Peek() != nullptr; }
   // Of a device that is open.
-  polydev_plugin_device* handle() const { return *handle_.Peek(); }
+  polydev_plugin_device* handle() const { return handle_; }
 
   // Null if the plugin has none of that name.
   const void* FindTable(const char* name) const;
+
+  bool lost() const { return lost_.Peek() != nullptr; }
 
   // Throws if it is lost, or was left behind by a fork.
   void RequireUsable() {
@@ -97,12 +98,14 @@ class Device {
 
   // The generation in which it was last found usable; 0 once it is lost.
   std::atomic<uint32_t> usable_in_ = 0;
-  Lazy<polydev_plugin_device*> handle_;
+  const uint32_t id_;
+  polydev_plugin_device* handle_ = nullptr;
   const polydev_plugin hooks_;
   const Tables tables_;
   Backend& backend_;
   const DeviceRecord& record_;
   const uint32_t index_;
+  Lazy<bool> opened_;
   Lazy<std::string> name_;
   Lazy<Error> lost_;
 };

@@ -81,8 +81,8 @@ void LaunchKernel(Stream* stream, Kernel& kernel, const polydev_grid& grid,
   if (stream == nullptr) stream = &CurrentStream(kernel.device());
   CheckPlacement(kernel, *stream, arguments);
   arguments.AddUse(kernel);
-  LaunchOperation operation(kernel, grid, arguments.for_plugin(), arguments.value_bytes());
-  stream->Submit(operation, arguments.accesses());
+  stream->Submit(LaunchOperation(kernel, grid, arguments.for_plugin(), arguments.value_bytes()),
+                 arguments.accesses());
 }
 
 }  // namespace polydev::core

@@ -61,8 +61,8 @@ void CallNative(Stream& stream, polydev_native_function function, CallbackData d
     Fail(POLYDEV_INVALID_ARGUMENT, "a use is POLYDEV_ARG_VALUE; native work declares only memory");
   }
   void* native_stream = Has(stream.device().tables().stream) ? stream.Native() : nullptr;
-  NativeWork operation(MakeRef<NativeCall>(function, std::move(data)), native_stream);
-  stream.Submit(operation, arguments.accesses());
+  stream.Submit(NativeWork(MakeRef<NativeCall>(function, std::move(data)), native_stream),
+                arguments.accesses());
 }
 
 void* NativeContext(Device& device) {

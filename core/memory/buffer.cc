@@ -27,10 +27,10 @@ void Buffer::FailBounds(uint64_t offset, uint64_t bytes, const char* what) const
                " at offset ", offset, ", in a buffer of ", Count(range_.size, "byte"));
 }
 
-void FailAddress(const Range& range, const char* what) {
-  if (range.address == 0) Fail(POLYDEV_INVALID_ARGUMENT, what, " is a NULL pointer");
-  Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(range.size, "byte"), " at ",
-       FormatHex(range.address), " pass the end of the address space");
+void FailAddress(uint64_t address, uint64_t bytes, const char* what) {
+  if (address == 0) Fail(POLYDEV_INVALID_ARGUMENT, what, " is a NULL pointer");
+  Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"), " at ",
+       FormatHex(address), " pass the end of the address space");
 }
 
 }  // namespace polydev::core

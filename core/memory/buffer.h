@@ -56,17 +56,18 @@ struct Pointer {
   uint64_t offset;
 };
 
-[[noreturn]] void FailAddress(const Range& range, const char* what);
+[[noreturn]] void FailAddress(uint64_t address, uint64_t bytes, const char* what);
 
 // Checks the bounds, and that the memory's device is usable.
-inline Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
+[[gnu::always_inline]] inline Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
   Range range = {nullptr, pointer.offset, bytes, nullptr};
   if (pointer.buffer != nullptr) {
     pointer.buffer->device().RequireUsable();
     range = pointer.buffer->Part(pointer.offset, bytes, what);
   }
-  if ((range.address == 0 && bytes != 0) || range.address + bytes < bytes) [[unlikely]]
-    FailAddress(range, what);
+  // One comparison refuses both address 0 and a range that wraps around.
+  if (range.address - 1 >= ~bytes && bytes != 0) [[unlikely]]
+    FailAddress(range.address, bytes, what);
   return range;
 }
 

@@ -13,42 +13,12 @@ namespace {
 
 constexpr uint64_t kStageBytes = uint64_t{4} << 20;
 
-// The `copy` hook's flags for two ranges that are each on the hook's device or on the host.
-uint32_t Direction(const Range& destination, const Range& source) {
-  if (destination.device == source.device) return 0;
-  return source.device == nullptr ? POLYDEV_COPY_FROM_HOST : POLYDEV_COPY_TO_HOST;
-}
-
 // The range as `copier` can see it: another device's memory may be ordinary host memory.
 Range AsSeenBy(const Device* copier, Range range) {
   if (range.device != nullptr && range.device != copier && range.device->host_accessible())
     range.device = nullptr;
   return range;
 }
-
-class DirectCopy final : public PlainOperation<DirectCopy> {
- public:
-  DirectCopy(const Range& destination, const Range& source)
-      : destination_(destination.address),
-        source_(source.address),
-        bytes_(source.size),
-        direction_(Direction(destination, source)) {}
-
-  const char* name() const override { return "copy"; }
-  void Run(Queue& queue) override { RunOn(queue.device(), queue.handle()); }
-
-  void RunOn(Device& device, polydev_plugin_stream* stream) const {
-    device.Check(
-        device.hooks().copy(device.handle(), stream, destination_, source_, bytes_, direction_),
-        "copy");
-  }
-
- private:
-  uint64_t destination_;
-  uint64_t source_;
-  uint64_t bytes_;
-  uint32_t direction_;
-};
 
 class PeerCopy final : public PlainOperation<PeerCopy> {
  public:
@@ -113,54 +83,31 @@ class StagedCopy final : public PlainOperation<StagedCopy> {
   Range source_;
 };
 
-// What is to be written, then what is to be read.
-using Sides = std::array<Access, 2>;
-
-template <class Route>
-void Submit(Stream& stream, const Sides& sides, const Range& destination, const Range& source) {
-  Route operation(destination, source);
-  stream.Submit(operation, sides);
-}
-
-// Whether the device's `copy` hook takes these two. Only the host copies from host to host.
-bool IsDirect(const Device& device, const Range& to, const Range& from) {
-  if (to.device == &device) return from.device == &device || from.device == nullptr;
-  return to.device == nullptr &&
-         (from.device == &device || (from.device == nullptr && device.is_host()));
-}
-
-[[gnu::noinline]] void SubmitIndirect(Stream& stream, const Sides& sides) {
+void SubmitCopy(Stream& stream, const Range& to, const Range& from) {
   Device& device = stream.device();
-  const Range& to = sides[0].range;
-  const Range& from = sides[1].range;
-  Device* other = to.device == &device ? from.device : to.device;
-  if ((to.device == &device || from.device == &device) && CanReachPeer(device, *other)) {
-    Submit<PeerCopy>(stream, sides, to, from);
-  } else if (IsDirect(device, AsSeenBy(&device, to), AsSeenBy(&device, from))) {
-    Submit<DirectCopy>(stream, sides, AsSeenBy(&device, to), AsSeenBy(&device, from));
+  const auto accesses = CopyAccesses(to, from);
+  const Range seen_to = AsSeenBy(&device, to);
+  const Range seen_from = AsSeenBy(&device, from);
+  const bool between_devices =
+      to.device != nullptr && from.device != nullptr && to.device != from.device;
+  if (between_devices && (to.device == &device || from.device == &device) &&
+      CanReachPeer(device, to.device == &device ? *from.device : *to.device)) {
+    stream.Submit(PeerCopy(to, from), accesses);
+  } else if (DirectCopy::Suits(device, seen_to, seen_from)) {
+    stream.Submit(DirectCopy(seen_to, seen_from), accesses);
   } else {
-    Submit<StagedCopy>(stream, sides, to, from);
+    stream.Submit(StagedCopy(to, from), accesses);
   }
 }
 
-inline void SubmitCopy(Stream& stream, const Sides& sides) {
-  if (IsDirect(stream.device(), sides[0].range, sides[1].range)) [[likely]] {
-    Submit<DirectCopy>(stream, sides, sides[0].range, sides[1].range);
-  } else {
-    SubmitIndirect(stream, sides);
+void SubmitSnapshot(Stream& stream, const Range& to, const Range& from) {
+  if (from.device != nullptr) {
+    from.device->Fail(POLYDEV_INVALID_ARGUMENT,
+                      "POLYDEV_COPY_READ_NOW needs a source in host memory");
   }
-}
-
-[[gnu::noinline]] void SubmitSnapshot(Stream& stream, Sides sides) {
-  Range& source = sides[1].range;
-  if (source.device != nullptr) {
-    source.device->Fail(POLYDEV_INVALID_ARGUMENT,
-                        "POLYDEV_COPY_READ_NOW needs a source in host memory");
-  }
-  const auto snapshot = MakeRef<Scratch>(source.size);
-  std::memcpy(snapshot->data(), HostAddress(source.address), source.size);
-  source = snapshot->range();
-  SubmitCopy(stream, sides);
+  const auto snapshot = MakeRef<Scratch>(from.size);
+  std::memcpy(snapshot->data(), HostAddress(from.address), from.size);
+  SubmitCopy(stream, to, snapshot->range());
 }
 
 Device& DeviceConcerned(Pointer destination, Pointer source) {
@@ -175,18 +122,16 @@ Device& DeviceConcerned(Pointer destination, Pointer source) {
 
 }  // namespace
 
-void Copy(Stream* stream, Pointer destination, Pointer source, uint64_t bytes, bool read_now) {
-  const Sides sides = {{{Locate(destination, bytes, "the destination"), POLYDEV_ARG_WRITE},
-                        {Locate(source, bytes, "the source"), POLYDEV_ARG_READ}}};
-  const Range& to = sides[0].range;
-  const Range& from = sides[1].range;
+void CopyByAnyRoute(Stream* stream, Pointer destination, Pointer source, uint64_t bytes,
+                    bool read_now) {
+  const Range to = Locate(destination, bytes, "the destination");
+  const Range from = Locate(source, bytes, "the source");
   if (bytes == 0) return;
   if (stream == nullptr) stream = &CurrentStream(DeviceConcerned(destination, source));
-  if (read_now) [[unlikely]] {
-    SubmitSnapshot(*stream, sides);
-  } else if (to.device != from.device || to.address >= from.address + bytes ||
-             from.address >= to.address + bytes) [[likely]] {
-    SubmitCopy(*stream, sides);
+  if (read_now) {
+    SubmitSnapshot(*stream, to, from);
+  } else if (!Overlap(to, from)) {
+    SubmitCopy(*stream, to, from);
   } else if (to.address != from.address) {
     Fail(POLYDEV_INVALID_ARGUMENT, "the destination and the source overlap: ", Count(bytes, "byte"),
          " at ", FormatHex(to.address), " and at ", FormatHex(from.address),

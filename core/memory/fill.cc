@@ -112,16 +112,14 @@ uint32_t NativePatternSize(const Device& device, const Range& range, const Patte
 void SubmitFill(Stream& stream, const Range& range, const Pattern& pattern) {
   const Access write = {range, POLYDEV_ARG_WRITE};
   if (const uint32_t size = NativePatternSize(stream.device(), range, pattern); size != 0) {
-    NativeFill operation(range, pattern, size);
-    stream.Submit(operation, {&write, 1});
+    stream.Submit(NativeFill(range, pattern, size), std::array{write});
   } else if (range.device == nullptr) {
-    HostFill operation(range, pattern);
-    stream.Submit(operation, {&write, 1});
+    stream.Submit(HostFill(range, pattern), std::array{write});
   } else {
     const auto seed = MakeRef<Scratch>(std::min(range.size, kSeedBytes));
     pattern.Write(seed->data(), seed->range().size);
-    StagedFill operation(range, seed->range());
-    stream.Submit(operation, std::array{write, Access{seed->range(), POLYDEV_ARG_READ}});
+    stream.Submit(StagedFill(range, seed->range()),
+                  std::array{write, Access{seed->range(), POLYDEV_ARG_READ}});
   }
 }
 

@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "unit_test")
+
 cc_library(
     name = "place",
     srcs = glob(
@@ -11,4 +13,19 @@ cc_library(
         "//core/registry:__pkg__",
     ],
     deps = ["//core/base"],
+)
+
+unit_test(
+    name = "place_test",
+    deps = [":place"],
+)
+
+unit_test(
+    name = "variables_test",
+    deps = [":place"],
+)
+
+unit_test(
+    name = "launcher_test",
+    deps = [":place"],
 )

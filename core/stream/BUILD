@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "unit_test")
+
 cc_library(
     name = "stream",
     srcs = glob(
@@ -15,4 +17,9 @@ cc_library(
         "//core/device",
         "//core/registry",
     ],
+)
+
+unit_test(
+    name = "record_list_test",
+    deps = [":stream"],
 )

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "core/base/thread_state.h"
-
 namespace polydev::core {
 namespace {
 
@@ -16,13 +14,6 @@ constinit PerDevice<Default> defaults;
 }  // namespace
 
 Stream& DefaultStream(Device& device) { return *defaults.Get(device).stream; }
-
-Stream& CurrentStream(Device& device) {
-  const auto& streams = ThisThread().current_streams;
-  if (device.id() < streams.size() && streams[device.id()])
-    return static_cast<Stream&>(*streams[device.id()]);
-  return DefaultStream(device);
-}
 
 Ref<Stream> ExchangeCurrentStream(Device& device, Stream* stream) {
   if (stream != nullptr && &stream->device() != &device) {

@@ -3,6 +3,7 @@
 #define POLYDEV_CORE_STREAM_CURRENT_H_
 
 #include "core/base/ref.h"
+#include "core/base/thread_state.h"
 #include "core/stream/stream.h"
 
 namespace polydev::core {
@@ -10,7 +11,12 @@ namespace polydev::core {
 Stream& DefaultStream(Device& device);
 
 // The one that the thread set, else the default. It lives until the thread sets another.
-Stream& CurrentStream(Device& device);
+inline Stream& CurrentStream(Device& device) {
+  const auto& streams = ThisThread().current_streams;
+  if (device.id() < streams.size() && streams[device.id()])
+    return static_cast<Stream&>(*streams[device.id()]);
+  return DefaultStream(device);
+}
 
 // Null unsets it. Returns what was set before.
 Ref<Stream> ExchangeCurrentStream(Device& device, Stream* stream);

@@ -39,7 +39,7 @@ class NativeQueue final : public Queue {
       TakeHookReport(status);
     }
     Block(*marker, "an event of " + marker->device().Label());
-    marker->ThrowFailure();
+    TakeOverFailure(*marker);
   }
 
   void CallHost(const Ref<HostCall>& call) override {

@@ -22,6 +22,10 @@ struct Range {
   Resource* resource;  // What must outlive the work. Null if that is the caller's concern.
 };
 
+inline bool Overlap(const Range& a, const Range& b) {
+  return a.device == b.device && a.address < b.address + b.size && b.address < a.address + a.size;
+}
+
 struct Access {
   Range range;
   uint32_t mode;  // POLYDEV_ARG_READ, POLYDEV_ARG_WRITE or both.
@@ -59,11 +63,6 @@ class PlainOperation : public Operation {
     static_assert(alignof(Derived) <= 8);
     new (storage) Derived(std::move(static_cast<Derived&>(*this)));
   }
-
- private:
-  friend Derived;
-  PlainOperation() = default;
-  PlainOperation(PlainOperation&&) noexcept = default;
 };
 
 }  // namespace polydev::core

@@ -36,7 +36,7 @@ Ref<Marker> Queue::FenceLocked() {
   const uint64_t epoch = epoch_.fetch_add(1);
   const Progress progress = Query();
   // After a failure only a marker proves that the work is over; a lost device may record none.
-  if (!progress.idle || (progress.failure && progress.failure->status() != POLYDEV_DEVICE_LOST)) {
+  if (!progress.idle || (progress.failure && !device_.lost())) {
     return MarkLocked(0);
   }
   reached_ = covered_ = epoch;
@@ -164,6 +164,14 @@ bool Queue::DropReached() noexcept {
     dropped.insert(dropped.end(), held_.extract(held_.begin()));
   }
   return !held_.empty();
+}
+
+void Queue::TakeOverFailure(const Marker& marker) const {
+  const Error* failure = marker.failure();
+  if (failure == nullptr) return;
+  if (failure->status() != POLYDEV_DEVICE_LOST || &marker.device() == &device_)
+    throw Error(*failure);
+  device_.Fail(POLYDEV_FAILED, "the work before an awaited event failed: ", failure->what());
 }
 
 void Queue::Invoke(HostCall& call) const {

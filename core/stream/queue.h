@@ -83,6 +83,9 @@ class Queue : public RefCounted {
   // Like HoldUntil with the present epoch, but records a marker only once many are held.
   void HoldLazily(Ref<RefCounted> object) noexcept;
 
+  // Throws the failure of a marker that the host has waited for, as this queue's own.
+  void TakeOverFailure(const Marker& marker) const;
+
   // Runs a host call on this thread, and throws its failure.
   void Invoke(HostCall& call) const;
 

@@ -34,7 +34,10 @@ Resource::Use& Resource::SlotFor(Queue& queue) {
   return *spare;
 }
 
-void Resource::RecordNewUse(Queue& queue, uint64_t epoch) noexcept {
+void Resource::RecordOtherUse(Queue& queue, uint64_t epoch) noexcept {
+  for (const Use& use : uses_.slots) {
+    if (use.Covers(queue, epoch)) return;
+  }
   try {
     const std::lock_guard guard(lock_);
     Use& use = SlotFor(queue);

@@ -17,13 +17,7 @@ class Resource : public RefCounted {
   // Takes no lock and writes nothing while the queue and its epoch are those of an earlier use, and
   // allocates only for more than four live streams.
   void RecordUse(Queue& queue, uint64_t epoch) noexcept {
-    for (const Use& use : uses_.slots) {
-      if (use.queue.load(std::memory_order_acquire) == &queue &&
-          use.epoch.load(std::memory_order_relaxed) >= epoch) [[likely]] {
-        return;
-      }
-    }
-    RecordNewUse(queue, epoch);
+    if (!uses_.slots[0].Covers(queue, epoch)) RecordOtherUse(queue, epoch);
   }
 
  protected:
@@ -35,6 +29,11 @@ class Resource : public RefCounted {
 
  private:
   struct Use {
+    bool Covers(const Queue& user, uint64_t now) const {
+      return queue.load(std::memory_order_acquire) == &user &&
+             epoch.load(std::memory_order_relaxed) >= now;
+    }
+
     std::atomic<Queue*> queue = nullptr;  // A reference.
     std::atomic<uint64_t> epoch = 0;
   };
@@ -43,7 +42,7 @@ class Resource : public RefCounted {
     std::atomic<Uses*> more = nullptr;
   };
 
-  void RecordNewUse(Queue& queue, uint64_t epoch) noexcept;
+  void RecordOtherUse(Queue& queue, uint64_t epoch) noexcept;
   Use& SlotFor(Queue& queue);
   void OnLastRelease() noexcept final;
 

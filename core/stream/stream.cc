@@ -73,15 +73,11 @@ Queue& Stream::RestartAfterFork() {
   return *queue_.load();
 }
 
-void Stream::CallHost(Ref<HostCall> call) {
-  HostCallOperation operation(std::move(call));
-  Submit(operation);
-}
+void Stream::CallHost(Ref<HostCall> call) { Submit(HostCallOperation(std::move(call))); }
 
 void Stream::Follow(Ref<Marker> marker) {
   marker->device().RequireCallable();
-  WaitOperation operation(std::move(marker));
-  Submit(operation);
+  Submit(WaitOperation(std::move(marker)));
 }
 
 bool Stream::Idle() {

@@ -2,9 +2,11 @@
 #ifndef POLYDEV_CORE_STREAM_STREAM_H_
 #define POLYDEV_CORE_STREAM_STREAM_H_
 
+#include <array>
 #include <atomic>
+#include <concepts>
 #include <cstdint>
-#include <span>
+#include <utility>
 
 #include "core/base/lock.h"
 #include "core/base/ref.h"
@@ -23,11 +25,18 @@ class Stream final : public RefCounted {
   Device& device() const { return device_; }
   int32_t priority() const { return priority_; }
 
-  // The submission point. Whatever must see every operation attaches here.
-  void Submit(Operation& operation, std::span<const Access> accesses = {}) {
+  // The submission point. Whatever must see every operation attaches here. It is inlined, and takes
+  // the operation's own type, so that on a native stream all of it can stay in registers.
+  template <std::derived_from<Operation> Op, class Accesses = std::array<Access, 0>>
+  [[gnu::always_inline]] void Submit(Op&& operation, const Accesses& accesses = {}) {
     Queue& queue = UsableQueue();
-    const RecordUses record{queue, accesses};  // On failure too: a part may have been queued.
-    queue.Enqueue(operation);
+    const RecordUses<Accesses> record{queue, accesses};  // On failure too: a part may be queued.
+    if (queue.handle() != nullptr) {
+      operation.Run(queue);
+    } else {
+      Op queued(std::forward<Op>(operation));
+      queue.Enqueue(queued);
+    }
   }
 
   void CallHost(Ref<HostCall> call);
@@ -41,12 +50,14 @@ class Stream final : public RefCounted {
   void* Native();
 
  private:
+  template <class Accesses>
   struct RecordUses {
     Queue& queue;
-    std::span<const Access> accesses;
+    const Accesses& accesses;
 
-    ~RecordUses() {
+    [[gnu::always_inline]] ~RecordUses() {
       const uint64_t epoch = queue.epoch();
+#pragma GCC unroll 2
       for (const Access& access : accesses) {
         if (access.range.resource != nullptr) access.range.resource->RecordUse(queue, epoch);
       }

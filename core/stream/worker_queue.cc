@@ -94,7 +94,7 @@ class WorkerQueue final : public Queue {
 
   void Follow(const Ref<Marker>& marker) override {
     marker->Wait(Deadline(POLYDEV_FOREVER));
-    marker->ThrowFailure();
+    TakeOverFailure(*marker);
   }
 
   void CallHost(const Ref<HostCall>& call) override { Invoke(*call); }

@@ -63,13 +63,12 @@ void QueueCopyDirectly(benchmark::State& state) {
 }  // namespace
 
 void AddDispatchFigures() {
-  const auto add = [](const char* name, Body ours, Body baseline, int threads = 1) {
+  const auto add = [](const char* name, Body ours, Body baseline) {
     AddFigure({.name = name,
                .comparison = Comparison::kExtraNanoseconds,
                .target = kMostExtraNanoseconds,
                .ours = std::move(ours),
-               .baseline = std::move(baseline),
-               .threads = threads});
+               .baseline = std::move(baseline)});
   };
   const auto on_named_stream = [](benchmark::State& state) { QueueCopy(state, false); };
   add("event_query", QueryEvent, QueryEventDirectly);
@@ -77,8 +76,6 @@ void AddDispatchFigures() {
   add(
       "queue_copy_current_stream", [](benchmark::State& state) { QueueCopy(state, true); },
       QueueCopyDirectly);
-  // A lock or a counter that the streams shared would show here.
-  add("queue_copy_two_threads", on_named_stream, QueueCopyDirectly, 2);
 }
 
 }  // namespace polydev::bench

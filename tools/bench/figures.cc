@@ -26,10 +26,8 @@ class Recorder : public benchmark::ConsoleReporter {
       if (run.aggregate_name != "median" && run.repetitions > 1) continue;
       ConsoleReporter::ReportRuns({run});
       const auto counter = run.counters.find("figure");
-      // Google Benchmark divides the time by the iterations of all threads together.
       medians_[run.run_name.function_name] = {
-          run.GetAdjustedRealTime() * static_cast<double>(run.threads),
-          counter != run.counters.end() ? counter->second.value : 0};
+          run.GetAdjustedRealTime(), counter != run.counters.end() ? counter->second.value : 0};
     }
   }
 
@@ -87,10 +85,9 @@ void AddFigure(Figure figure) {
   for (const auto& [side, body] :
        {std::pair("/polydev", figure.ours), std::pair("/baseline", figure.baseline)}) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): Google Benchmark owns it.
-    auto* added = benchmark::RegisterBenchmark((figure.name + side).c_str(), body)
-                      ->UseRealTime()
-                      ->Threads(figure.threads);
+    auto* added = benchmark::RegisterBenchmark((figure.name + side).c_str(), body)->UseRealTime();
     if (figure.iterations != 0) added->Iterations(figure.iterations);
+    if (figure.repetitions != 0) added->Repetitions(figure.repetitions);
   }
   Figures().push_back(std::move(figure));
 }

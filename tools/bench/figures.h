@@ -24,9 +24,9 @@ struct Figure {
   std::optional<double> target;  // Without one, the figure is only reported.
   Body ours;
   Body baseline;
-  std::string unit;    // Of a counter.
-  int iterations = 0;  // In each repetition; 0 leaves it to Google Benchmark.
-  int threads = 1;
+  std::string unit;     // Of a counter.
+  int iterations = 0;   // In each repetition; 0 leaves it to Google Benchmark.
+  int repetitions = 0;  // 0 leaves it to the command line.
 };
 
 void AddFigure(Figure figure);

@@ -130,7 +130,10 @@ void AddStreamFigures() {
                      benchmark::DoNotOptimize(
                          std::memcpy(f.destination.data(), f.source.data(), kLargeBytes));
                    });
-                 }});
+                 },
+             // Memory bandwidth drifts with the machine's load, so take many short turns.
+             .iterations = 2,
+             .repetitions = 101});
   AddFigure(
       {.name = "100000_copies_of_64B",
        .comparison = Comparison::kSpeedUp,

@@ -26,7 +26,7 @@ tidy_one() {
   local checks=() flags=(-std=c++20) output
   # The analyser takes a minute on a GoogleTest file, and as long on these two libraries' code.
   case $1 in
-    *_test.cc | tools/cli/main.cc | tools/cli/json.cc) checks=('--checks=-clang-analyzer-*') ;;
+    *_test.cc | tools/cli/main.cc | */json.cc) checks=('--checks=-clang-analyzer-*') ;;
     *.c) flags=(-std=c11) ;;
   esac
   output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \

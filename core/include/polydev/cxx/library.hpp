@@ -108,9 +108,6 @@ class Handle {
   friend bool operator==(const Derived& a, const Derived& b) { return a.get() == b.get(); }
   friend bool operator!=(const Derived& a, const Derived& b) { return a.get() != b.get(); }
 
- private:
-  friend Derived;
-
   Handle() = default;
   Handle(const Handle& other) : object_(other.object_) {
     if (object_ != nullptr) (Api().*kRetain)(object_);
@@ -130,6 +127,9 @@ class Handle {
   ~Handle() {
     if (object_ != nullptr) (Api().*kRelease)(object_);
   }
+
+ private:
+  friend Derived;
 
   // Calls a function whose last parameter receives a reference.
   template <class Function, class... Args>

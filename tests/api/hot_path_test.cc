@@ -1,0 +1,99 @@
+// A call through the public API allocates nothing and takes no global lock.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <thread>
+
+#include "tests/support/product.h"
+
+namespace {
+thread_local int allocations = 0;
+}  // namespace
+
+// Exported, so that they serve the library too.
+#pragma GCC visibility push(default)
+[[gnu::noinline]] void* operator new(size_t size) {
+  ++allocations;
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept {
+  std::free(memory);
+}
+#pragma GCC visibility pop
+
+namespace polydev::test {
+namespace {
+
+int AllocationsOf(const std::function<void()>& call) {
+  const int before = allocations;
+  call();
+  return allocations - before;
+}
+
+void UseNullPlugin() {
+  UseFakes({});
+  SetEnv("POLYDEV_PLUGIN_PATH",
+         DataPath("tools/bench/libpolydev_null.so") + ":" + FakePath("acme"));
+}
+
+TEST(HotPath, OnANativeStreamAllocatesNothing) {
+  UseNullPlugin();
+  const Device device("null");
+  const Stream stream = Stream::Default(device);
+  const Buffer buffer = Buffer::Allocate(device, 128);
+  const Buffer raw = Buffer::RawMemory(device);
+  const Event event = stream.Record();
+  ASSERT_GT(AllocationsOf([] { Event::Create(); }), 0)
+      << "the library's allocations are not counted";
+  EXPECT_EQ(AllocationsOf([&] {
+              for (int i = 0; i < 1000; ++i) {
+                stream.Copy(buffer, buffer.At(64), 64);
+                Stream().Copy(raw.At(64), &i, sizeof i);
+                event.Query();
+                stream.Query();
+              }
+            }),
+            0);
+}
+
+TEST(HotPath, OnAnEmulatedStreamAllocatesNothing) {
+  const Device device("cpu");
+  const Stream stream = Stream::Default(device);
+  const Buffer buffer = Buffer::Allocate(device, 128);
+  const polydev_host_kernel_entry entry = {
+      "k", [](auto*, auto*, uint32_t) -> polydev_status { return POLYDEV_OK; }};
+  const Kernel kernel =
+      Module::Load(device, POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry).Find("k");
+  const auto round = [&] {
+    for (int i = 0; i < 300; ++i) {
+      stream.Copy(buffer, buffer.At(64), 64);
+      stream.Fill(buffer, 64, i);
+      stream.Launch(kernel, Grid(), {Updates(buffer), Value(i)});
+    }
+    while (!stream.Query()) std::this_thread::yield();
+  };
+  {
+    const Gate gate(stream);  // The queue grows to its largest backlog once.
+    for (int i = 0; i < 4000; ++i) stream.Fill(buffer, 64, i);
+  }
+  stream.Synchronize();
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(AllocationsOf(round), 0) << i;
+}
+
+TEST(HotPath, GoesOnWhileAnotherBackendHangsInItsStart) {
+  UseNullPlugin();
+  const std::string hold = WriteFile(TempFolder() + "/hold", "");
+  SetEnv("FAKE_HOLD", "init:" + hold);
+  Api();
+  const std::jthread starter([] { Device("acme"); });
+  EXPECT_TRUE(Eventually([] { return FakeLog().ends_with("init\n"); }));
+  EXPECT_FALSE(Stream::Default(Device("null")).Record().Query());
+  EXPECT_EQ(Download(Upload(Device("cpu"), Bytes{1})), Bytes{1});
+  std::filesystem::remove(hold);
+}
+
+}  // namespace
+}  // namespace polydev::test

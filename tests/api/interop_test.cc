@@ -1,0 +1,164 @@
+// Native work, and the vendor's own streams and events.
+#include <cstring>
+#include <thread>
+
+#include "tests/support/every_device.h"
+
+namespace polydev::test {
+namespace {
+
+// A kernel of the vendor's library, as the simulated driver runs it.
+polydev_status Increment(void* byte) {
+  ++*static_cast<uint8_t*>(byte);
+  return POLYDEV_OK;
+}
+
+polydev_status AwaitFlag(void* flag) {
+  return Eventually([&] { return static_cast<std::atomic<bool>*>(flag)->load(); })
+             ? POLYDEV_OK
+             : POLYDEV_TIMEOUT;
+}
+
+class Interop : public testing::Test {
+ protected:
+  void Start(const std::string& hidden_tables = "") {
+    UseSim(2, hidden_tables);
+    device = Device("sim:1");
+    driver = &SimDriver(device);
+  }
+  void TearDown() override { ExpectSimIsClean(); }
+
+  Device device;
+  const polydev_sim_table* driver = nullptr;
+};
+
+TEST_F(Interop, NativeWorkQueuesOnTheNativeStreamWithTheDeviceCurrent) {
+  Start();
+  const Stream stream = Stream::Create(device, POLYDEV_PRIORITY_HIGH);
+  void* expected = stream.native();
+  EXPECT_EQ(driver->stream_priority(expected), POLYDEV_PRIORITY_HIGH);
+  const Buffer buffer = Buffer::Allocate(device, 1);
+  const Gate gate(stream);
+  stream.Fill(buffer, 1, uint8_t{41});
+  stream.CallNative({Updates(buffer)}, [&](void* native) {
+    EXPECT_EQ(native, expected);
+    EXPECT_EQ(driver->current_device(), 1);
+    return driver->stream_enqueue(native, Increment, driver->translate(1, buffer.address(), 1));
+  });
+  EXPECT_EQ(driver->current_device(), -1);
+  gate.Open();
+  stream.Synchronize();
+  EXPECT_EQ(Download(buffer), Bytes{42});
+  EXPECT_NE(device.native(), Device("sim:0").native());
+}
+
+TEST_F(Interop, NativeWorkKeepsItsDeclaredBuffersAndItsData) {
+  Start();
+  const Stream stream = Stream::Create(device);
+  const auto data = std::make_shared<int>();
+  const Gate gate(stream);
+  stream.CallNative({Writes(Buffer::Allocate(device, 1))}, [data](void*) {});
+  EXPECT_EQ(SimCount(device, "allocations"), 1);
+  EXPECT_EQ(data.use_count(), 2);
+  gate.Open();
+  stream.Synchronize();
+  EXPECT_EQ(SimCount(device, "allocations"), 0);
+  EXPECT_EQ(data.use_count(), 1);
+  ExpectError(POLYDEV_TIMEOUT,
+              [&] { stream.CallNative({}, [](void*) { return POLYDEV_TIMEOUT; }); },
+              {"native work returned 7"});
+  ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { stream.CallNative({Value(1)}, [](void*) {}); },
+              {"only memory"});
+}
+
+TEST_F(Interop, NativeWorkOnAnEmulatedStreamRunsOnTheWorkerInOrder) {
+  Start("stream");
+  const Stream stream = Stream::Default(device);
+  const Buffer buffer = Buffer::Allocate(device, 1);
+  const Gate gate(stream);
+  stream.Fill(buffer, 1, uint8_t{41});
+  stream.CallNative({Updates(buffer)}, [&](void* native) {
+    EXPECT_EQ(native, nullptr);
+    EXPECT_EQ(driver->current_device(), 1);
+    return Increment(driver->translate(1, buffer.address(), 1));
+  });
+  gate.Open();
+  EXPECT_EQ(Download(buffer), Bytes{42});
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { stream.native(); }, {"emulated", "polydev_call_native"});
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { stream.Record().native(); }, {"emulated"});
+}
+
+TEST_F(Interop, WithoutTheTableOnlyEmulatedStreamsTakeNativeWork) {
+  Start("interop");
+  const auto data = std::make_shared<int>(0);
+  const auto work = [data](void*) { ++*data; };
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { Stream::Default(device).CallNative({}, work); },
+              {"polydev.interop.v1"});
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { device.native(); });
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { Stream::Wrap(device, &device); });
+  Stream().CallNative({}, work);
+  Stream().Synchronize();
+  EXPECT_EQ(*data, 1);
+  EXPECT_EQ(data.use_count(), 2);
+}
+
+TEST_F(Interop, NoCallReachesABorrowedStreamAfterItsWrapperIsGone) {
+  Start();
+  void* native = driver->stream_create(1);
+  std::atomic<bool> go = false;
+  driver->stream_enqueue(native, AwaitFlag, &go);
+  Buffer buffer = Buffer::Allocate(device, 1);
+  {
+    const Stream wrapper = Stream::Wrap(device, native);
+    EXPECT_EQ(wrapper.native(), native);
+    EXPECT_FALSE(wrapper.Query());
+    wrapper.Fill(buffer, 1, 'x');
+  }
+  const int64_t stream_calls = SimCount(device, "stream_query") + SimCount(device, "event_record");
+  buffer = {};
+  EXPECT_EQ(SimCount(device, "allocations"), 1);
+  go = true;
+  driver->stream_destroy(native);
+  device.Synchronize();
+  EXPECT_EQ(SimCount(device, "allocations"), 0);
+  EXPECT_EQ(SimCount(device, "stream_query") + SimCount(device, "event_record"), stream_calls);
+}
+
+TEST_F(Interop, AnOwnedStreamIsDestroyedWithItsWrapper) {
+  Start();
+  Stream wrapper = Stream::Wrap(device, driver->stream_create(1), POLYDEV_WRAP_OWNED);
+  EXPECT_EQ(SimCount(device, "streams"), 1);
+  wrapper = {};
+  EXPECT_EQ(SimCount(device, "streams"), 0);
+}
+
+TEST_F(Interop, AWrappedEventOrdersStreams) {
+  Start();
+  for (const uint32_t flags : {0U, uint32_t{POLYDEV_WRAP_OWNED}}) {
+    const Stream first = Stream::Create(device);
+    const Stream second = Stream::Create(device);
+    const Gate gate(first);
+    const Event original = first.Record();
+    EXPECT_FALSE(Event::Wrap(device, original.native(), flags).Query());
+    second.Wait(Event::Wrap(device, original.native(), flags));
+    ExpectError(POLYDEV_TIMEOUT, [&] { second.Synchronize(kMoment); });
+    gate.Open();
+    second.Synchronize();
+  }
+  ExpectError(POLYDEV_INVALID_STATE, [] { Event::Create().native(); });
+}
+
+TEST_F(Interop, OnlyAVendorsOwnTablesAreGivenOut) {
+  Start();
+  ExpectError(POLYDEV_UNSUPPORTED, [&] { device.VendorTable<int>("acme.blas.v1"); },
+              {"'acme.blas.v1'"});
+  ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { device.VendorTable<int>("polydev.stream.v1"); });
+  const void* table = nullptr;
+  void* handle = nullptr;
+  Check(Api().device_vendor_table(device.get(), POLYDEV_TABLE_SIM, &table, &handle));
+  EXPECT_EQ(table, driver);
+  EXPECT_NE(handle, nullptr);
+}
+
+}  // namespace
+}  // namespace polydev::test

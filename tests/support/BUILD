@@ -1,0 +1,42 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//:__subpackages__"],
+)
+
+cc_library(
+    name = "main",
+    srcs = [
+        "main.cc",
+        "system.cc",
+    ],
+    hdrs = ["system.h"],
+    linkopts = [
+        "-lgtest",
+        "-pthread",
+    ],
+)
+
+cc_library(
+    name = "product",
+    srcs = [
+        "every_device.cc",
+        "product.cc",
+    ],
+    hdrs = [
+        "every_device.h",
+        "product.h",
+    ],
+    data = ["//tests/plugins"],
+    deps = [
+        ":main",
+        "//backends/sim:driver_header",
+        "//core/include",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+)
