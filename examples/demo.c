@@ -37,9 +37,9 @@ typedef struct Data {
 } Data;
 
 static uint8_t* resize(uint8_t* bytes, size_t size) {
-  bytes = realloc(bytes, size + 1);
-  if (bytes == NULL) fail("the data", "does not fit in the host's memory");
-  return bytes;
+  uint8_t* resized = realloc(bytes, size + 1);
+  if (resized == NULL) fail("the data", "does not fit in the host's memory");
+  return resized;
 }
 
 static Data generate(void) {

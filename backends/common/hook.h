@@ -5,27 +5,31 @@
 #include <polydev/plugin.h>
 
 #include <cstdint>
-#include <cstring>
-#include <stdexcept>
+#include <exception>
+#include <memory>
 #include <string>
 #include <string_view>
 
 namespace polydev::backend {
 
-class Failure : public std::runtime_error {
+class Failure : public std::exception {
  public:
   Failure(polydev_status status, const std::string& text, int64_t vendor_code = 0)
-      : std::runtime_error(text), status_(status), vendor_code_(vendor_code) {}
+      : text_(std::make_shared<const std::string>(text)),
+        status_(status),
+        vendor_code_(vendor_code) {}
 
   // For a system call that set errno.
   static Failure FromErrno(polydev_status status, const std::string& text);
 
   polydev_status status() const { return status_; }
+  const char* what() const noexcept override { return text_->c_str(); }
 
   // Gives the text to the core, and returns the status for the hook to return.
   polydev_status Report() const;
 
  private:
+  std::shared_ptr<const std::string> text_;
   polydev_status status_;
   int64_t vendor_code_;
 };

@@ -13,16 +13,15 @@
 namespace polydev::backend::sim {
 
 // Every hook that can fail, by the name that POLYDEV_SIM_FAULTS knows it by.
-#define POLYDEV_SIM_HOOKS(X)                                                                      \
-  X(init)                                                                                         \
-  X(device_describe)                                                                              \
-  X(device_open) X(device_close) X(mem_alloc) X(mem_free) X(copy) X(stream_create)                \
-      X(stream_destroy) X(stream_query) X(stream_resume) X(stream_wait_event) X(event_record)     \
-          X(event_destroy) X(event_query) X(event_wait) X(elapsed) X(host_function) X(fill)       \
-              X(can_access) X(enable_access) X(peer_copy) X(pinned_allocate) X(pinned_deallocate) \
-                  X(pin) X(unpin) X(memory_info) X(module_load) X(module_unload) X(kernel_find)   \
-                      X(launch) X(native_context) X(with_device) X(native_stream) X(native_event) \
-                          X(wrap_stream) X(wrap_event)
+// clang-format off
+#define POLYDEV_SIM_HOOKS(X) \
+  X(init) X(device_describe) X(device_open) X(device_close) X(mem_alloc) X(mem_free) X(copy) \
+  X(stream_create) X(stream_destroy) X(stream_query) X(stream_resume) X(stream_wait_event) \
+  X(event_record) X(event_destroy) X(event_query) X(event_wait) X(elapsed) X(host_function) X(fill) \
+  X(can_access) X(enable_access) X(peer_copy) X(pinned_allocate) X(pinned_deallocate) X(pin) X(unpin) \
+  X(memory_info) X(module_load) X(module_unload) X(kernel_find) X(launch) X(native_context) \
+  X(with_device) X(native_stream) X(native_event) X(wrap_stream) X(wrap_event)
+// clang-format on
 
 #define POLYDEV_ENUMERATOR(name) name,
 enum class Hook : uint8_t { POLYDEV_SIM_HOOKS(POLYDEV_ENUMERATOR) };

@@ -20,11 +20,13 @@
 namespace polydev::core {
 
 // A handle is the address of its object.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define POLYDEV_HANDLE(Handle, Object)              \
   inline auto* FromHandle(struct Handle* handle) {  \
     return reinterpret_cast<class Object*>(handle); \
   }                                                 \
   inline auto* ToHandle(class Object* object) { return reinterpret_cast<struct Handle*>(object); }
+// NOLINTEND(bugprone-macro-parentheses)
 POLYDEV_HANDLE(polydev_device, Device)
 POLYDEV_HANDLE(polydev_stream, Stream)
 POLYDEV_HANDLE(polydev_event, Event)

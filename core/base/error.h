@@ -4,23 +4,28 @@
 
 #include <polydev/types.h>
 
-#include <stdexcept>
+#include <exception>
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "core/base/text.h"
 
 namespace polydev::core {
 
 // Copying one never throws.
-class Error : public std::runtime_error {
+class Error : public std::exception {
  public:
-  Error(polydev_status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+  Error(polydev_status status, std::string message)
+      : status_(status), message_(std::make_shared<const std::string>(std::move(message))) {}
 
   polydev_status status() const { return status_; }
+  const char* what() const noexcept override { return message_->c_str(); }
 
  private:
   polydev_status status_;
+  // Not std::runtime_error's, whose sharing the thread sanitizer cannot see.
+  std::shared_ptr<const std::string> message_;
 };
 
 template <class... Parts>

@@ -95,8 +95,9 @@ std::string FormatBytes(uint64_t bytes) {
   if (bytes < 1024) return Count(bytes, "byte");
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   size_t unit = 0;
-  double value = static_cast<double>(bytes) / 1024;
-  for (; value >= 1024; value /= 1024) ++unit;
+  uint64_t scale = 1024;
+  for (; bytes / scale >= 1024; scale *= 1024) ++unit;
+  const double value = static_cast<double>(bytes) / static_cast<double>(scale);
   std::array<char, 16> digits{};
   const char* end =
       std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, 1).ptr;

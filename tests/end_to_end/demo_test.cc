@@ -64,7 +64,7 @@ TEST(Demo, NoticesOneWrongByte) {
 TEST(Demo, ExplainsBadInputAndFaults) {
   UseSim(1);
   SetEnv("POLYDEV_SIM_FAULTS", "launch:lost");
-  SetEnv("ASAN_OPTIONS", "detect_leaks=0");  // It exits at the first error.
+  SetEnv("LSAN_OPTIONS", "detect_leaks=0");  // It exits at the first error.
   const auto fails = [](const std::vector<std::string>& args, int status, const std::string& part) {
     const Outcome outcome = Demo(args);
     EXPECT_EQ(outcome.status, status) << outcome.err;

@@ -7,7 +7,7 @@ api_test(name = "plugins_test")
 api_test(
     name = "fork_test",
     # What the parent's other threads own looks leaked in a child.
-    env = {"ASAN_OPTIONS": "detect_leaks=0"},
+    env = {"LSAN_OPTIONS": "detect_leaks=0"},
     # The thread sanitizer kills a child that starts a thread after a multi-threaded fork.
     tags = ["no_tsan"],
 )

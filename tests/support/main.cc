@@ -47,6 +47,12 @@ bool Passes(const std::string& name) {
 
 }  // namespace
 
+// The C library frees an ended thread's variables under a lock that the sanitizer cannot see.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:_dl_deallocate_tls";
+}
+
 int main(int argc, char** argv) {
   unsetenv("XML_OUTPUT_FILE");  // Each process would overwrite it; Bazel then writes its own.
   unsetenv("TEST_PREMATURE_EXIT_FILE");

@@ -84,7 +84,6 @@ void PrintFigure(const Figure& figure, const Median& ours, const Median& baselin
 void AddFigure(Figure figure) {
   for (const auto& [side, body] :
        {std::pair("/polydev", figure.ours), std::pair("/baseline", figure.baseline)}) {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): Google Benchmark owns it.
     auto* added = benchmark::RegisterBenchmark((figure.name + side).c_str(), body)->UseRealTime();
     if (figure.iterations != 0) added->Iterations(figure.iterations);
     if (figure.repetitions != 0) added->Repetitions(figure.repetitions);

@@ -24,9 +24,11 @@ collect_files() {
 # Headers are checked through the sources that include them.
 tidy_one() {
   local checks=() flags=(-std=c++20) output
-  # The analyser takes a minute on a GoogleTest file, and as long on these two libraries' code.
+  # The analyser takes a minute on a GoogleTest file, and trips over these other libraries' code.
   case $1 in
-    *_test.cc | tools/cli/main.cc | */json.cc) checks=('--checks=-clang-analyzer-*') ;;
+    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc)
+      checks=('--checks=-clang-analyzer-*')
+      ;;
     *.c) flags=(-std=c11) ;;
   esac
   output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
@@ -45,7 +47,7 @@ command_lint() {
   fi
   if ((${#bazel_files[@]} > 0)); then
     # Bazel 7 has the C++ and shell rules built in, so they need no load().
-    buildifier -mode=check -lint=warn \
+    run_buildifier -mode=check -lint=warn \
       -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-sh-test \
       "${bazel_files[@]}" || failed+=(buildifier)
   fi
@@ -66,5 +68,5 @@ command_format() {
   need_lint_tools
   collect_files
   clang-format-22 -i "${c_files[@]}"
-  buildifier "${bazel_files[@]}"
+  run_buildifier "${bazel_files[@]}"
 }

@@ -4,6 +4,7 @@
 tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
 bazel_version=$(<.bazelversion)
 bazel_command=()
+buildifier_command=buildifier
 
 die() {
   echo "dev: $1" >&2
@@ -69,6 +70,7 @@ need_bazel() {
 }
 
 run_bazel() { "${bazel_command[@]}" "$@"; }
+run_buildifier() { "$buildifier_command" "$@"; }
 
 need_build_tools() {
   need_packages c++=g++
@@ -89,6 +91,6 @@ need_lint_tools() {
     git=git
   if ! present buildifier; then
     need_conda_tools buildifier
-    buildifier() { "$tools_dir/bin/buildifier" "$@"; }
+    buildifier_command=$tools_dir/bin/buildifier
   fi
 }
