@@ -33,7 +33,8 @@ template <class Body>
   }
 }
 
-// For all others. The outputs are cleared first, even if the call is refused.
+// For all others. The outputs are cleared first, even if the call is refused. `body` may take
+// the thread's state, which saves looking it up again.
 template <class Body, class... Outputs>
 [[gnu::always_inline]] inline polydev_status Call(const char* function, const Body& body,
                                                   Outputs*... outputs) {
@@ -42,10 +43,14 @@ template <class Body, class... Outputs>
     ThreadState& thread = ThisThread();
     if (const char* outer = thread.call.load(std::memory_order_relaxed)) [[unlikely]]
       FailNested(outer);
-    const CallScope scope(thread, function, nullptr);
+    CallScope scope(thread, function, nullptr);
     if (Exiting()) [[unlikely]]
       FailExiting();
-    return body();
+    if constexpr (std::is_invocable_v<Body, ThreadState&>) {
+      return body(thread);
+    } else {
+      return body();
+    }
   });
 }
 

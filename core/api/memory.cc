@@ -81,9 +81,9 @@ polydev_status polydev_device_memory(polydev_device* device, uint64_t* free_byte
 
 polydev_status polydev_copy(polydev_stream* stream, polydev_pointer destination,
                             polydev_pointer source, uint64_t bytes, uint32_t flags) {
-  return Call(__func__, [&]() __attribute__((always_inline)) {
+  return Call(__func__, [&](const ThreadState& thread) __attribute__((always_inline)) {
     CheckFlags(flags, POLYDEV_COPY_READ_NOW);
-    Copy(FromHandle(stream), ToPointer(destination), ToPointer(source), bytes,
+    Copy(thread, FromHandle(stream), ToPointer(destination), ToPointer(source), bytes,
          (flags & POLYDEV_COPY_READ_NOW) != 0);
   });
 }

@@ -49,15 +49,17 @@ class Device {
 
   bool lost() const { return lost_.Peek() != nullptr; }
 
+  bool KnownUsable() const { return usable_in_.load(std::memory_order_relaxed) == Generation(); }
+
   // Throws if it is lost, or was left behind by a fork.
   void RequireUsable() {
-    if (usable_in_.load(std::memory_order_relaxed) != Generation()) [[unlikely]]
+    if (!KnownUsable()) [[unlikely]]
       Reexamine();
   }
 
   // Throws only for the fork: a lost device still has to be waited for and cleaned up.
   void RequireCallable() {
-    if (usable_in_.load(std::memory_order_relaxed) != Generation()) [[unlikely]]
+    if (!KnownUsable()) [[unlikely]]
       RequireNoFork();
   }
 
@@ -91,8 +93,8 @@ class Device {
  private:
   explicit Device(const Selection& selection);
 
-  void Reexamine();
-  void RequireNoFork() const;
+  [[gnu::cold]] void Reexamine();
+  [[gnu::cold]] void RequireNoFork() const;
   [[noreturn]] void FailHook(polydev_status status, const char* hook);
   static void LogCleanUpError() noexcept;
 

@@ -22,15 +22,26 @@ Ref<Buffer> Buffer::View(uint64_t offset, uint64_t bytes) {
   return view;
 }
 
-void Buffer::FailBounds(uint64_t offset, uint64_t bytes, const char* what) const {
-  device_.Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"),
-               " at offset ", offset, ", in a buffer of ", Count(range_.size, "byte"));
+Range Buffer::Part(uint64_t offset, uint64_t bytes, const char* what) const {
+  if (!Contains(offset, bytes)) {
+    device_.Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"),
+                 " at offset ", offset, ", in a buffer of ", Count(range_.size, "byte"));
+  }
+  return {range_.device, range_.address + offset, bytes, range_.resource};
 }
 
-void FailAddress(uint64_t address, uint64_t bytes, const char* what) {
-  if (address == 0) Fail(POLYDEV_INVALID_ARGUMENT, what, " is a NULL pointer");
-  Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"), " at ",
-       FormatHex(address), " pass the end of the address space");
+Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
+  Range range = {nullptr, pointer.offset, bytes, nullptr};
+  if (pointer.buffer != nullptr) {
+    pointer.buffer->device().RequireUsable();
+    range = pointer.buffer->Part(pointer.offset, bytes, what);
+  }
+  if (range.address == 0 && bytes != 0) Fail(POLYDEV_INVALID_ARGUMENT, what, " is a NULL pointer");
+  if (range.address + bytes < bytes) {
+    Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"), " at ",
+         FormatHex(range.address), " pass the end of the address space");
+  }
+  return range;
 }
 
 }  // namespace polydev::core

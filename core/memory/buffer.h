@@ -26,12 +26,12 @@ class Buffer : public Resource {
   bool pinned() const { return pinned_; }
   const Range& range() const { return range_; }
 
-  // `what` names the part in the error if it is out of bounds.
-  Range Part(uint64_t offset, uint64_t bytes, const char* what) const {
-    if (offset > range_.size || bytes > range_.size - offset) [[unlikely]]
-      FailBounds(offset, bytes, what);
-    return {range_.device, range_.address + offset, bytes, range_.resource};
+  bool Contains(uint64_t offset, uint64_t bytes) const {
+    return offset <= range_.size && bytes <= range_.size - offset;
   }
+
+  // `what` names the part in the error if it is out of bounds.
+  Range Part(uint64_t offset, uint64_t bytes, const char* what) const;
 
  protected:
   Buffer(Device& device, bool pinned, uint64_t bytes)
@@ -42,8 +42,6 @@ class Buffer : public Resource {
   void set_address(uint64_t address) { range_.address = address; }
 
  private:
-  [[noreturn]] void FailBounds(uint64_t offset, uint64_t bytes, const char* what) const;
-
   Device& device_;
   Range range_;
   const bool pinned_;
@@ -56,19 +54,20 @@ struct Pointer {
   uint64_t offset;
 };
 
-[[noreturn]] void FailAddress(uint64_t address, uint64_t bytes, const char* what);
+// Checks the bounds, and that the memory's device is usable. `what` names it in the error.
+Range Locate(Pointer pointer, uint64_t bytes, const char* what);
 
-// Checks the bounds, and that the memory's device is usable.
-[[gnu::always_inline]] inline Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
-  Range range = {nullptr, pointer.offset, bytes, nullptr};
-  if (pointer.buffer != nullptr) {
-    pointer.buffer->device().RequireUsable();
-    range = pointer.buffer->Part(pointer.offset, bytes, what);
+// The same without an error, for `bytes` above 0. After false, only Locate can tell.
+[[gnu::always_inline]] inline bool TryLocate(Pointer pointer, uint64_t bytes, Range& range) {
+  range = {nullptr, pointer.offset, bytes, nullptr};
+  if (const Buffer* buffer = pointer.buffer) {
+    if (!buffer->device().KnownUsable() || !buffer->Contains(pointer.offset, bytes)) [[unlikely]]
+      return false;
+    range.device = buffer->range().device;
+    range.address += buffer->range().address;
+    range.resource = buffer->range().resource;
   }
-  // One comparison refuses both address 0 and a range that wraps around.
-  if (range.address - 1 >= ~bytes && bytes != 0) [[unlikely]]
-    FailAddress(range.address, bytes, what);
-  return range;
+  return range.address - 1 < ~bytes;  // Neither address 0, nor a range that wraps around.
 }
 
 inline void* HostAddress(uint64_t address) {

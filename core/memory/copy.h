@@ -49,14 +49,19 @@ inline std::array<Access, 2> CopyAccesses(const Range& to, const Range& from) {
 void CopyByAnyRoute(Stream* stream, Pointer destination, Pointer source, uint64_t bytes,
                     bool read_now);
 
-// The same, with the commonest route inlined into the caller.
-[[gnu::always_inline]] inline void Copy(Stream* stream, Pointer destination, Pointer source,
-                                        uint64_t bytes, bool read_now) {
-  const Range to = Locate(destination, bytes, "the destination");
-  const Range from = Locate(source, bytes, "the source");
-  if (bytes != 0 && !read_now && !Overlap(to, from)) [[likely]] {
-    Device* device = to.device != nullptr ? to.device : from.device;
-    if (stream == nullptr && device != nullptr) stream = &CurrentStream(*device);
+// The same, with the commonest route inlined into the caller. It leaves every error to the other,
+// and its ranges are not const, since either would keep GCC from holding them in registers.
+[[gnu::always_inline]] inline void Copy(const ThreadState& thread, Stream* stream,
+                                        Pointer destination, Pointer source, uint64_t bytes,
+                                        bool read_now) {
+  Range to;
+  Range from;
+  if (!read_now && bytes != 0 && TryLocate(destination, bytes, to) &&
+      TryLocate(source, bytes, from) && !Overlap(to, from)) [[likely]] {
+    if (stream == nullptr) {
+      Device* device = to.device != nullptr ? to.device : from.device;
+      if (device != nullptr) stream = &CurrentStream(*device, thread);
+    }
     if (stream != nullptr && DirectCopy::Suits(stream->device(), to, from)) [[likely]] {
       stream->Submit(DirectCopy(to, from), CopyAccesses(to, from));
       return;

@@ -11,8 +11,8 @@ namespace polydev::core {
 Stream& DefaultStream(Device& device);
 
 // The one that the thread set, else the default. It lives until the thread sets another.
-inline Stream& CurrentStream(Device& device) {
-  const auto& streams = ThisThread().current_streams;
+inline Stream& CurrentStream(Device& device, const ThreadState& thread = ThisThread()) {
+  const auto& streams = thread.current_streams;
   if (device.id() < streams.size() && streams[device.id()])
     return static_cast<Stream&>(*streams[device.id()]);
   return DefaultStream(device);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <concepts>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "core/base/lock.h"
@@ -28,15 +29,20 @@ class Stream final : public RefCounted {
   // The submission point. Whatever must see every operation attaches here. It is inlined, and takes
   // the operation's own type, so that on a native stream all of it can stay in registers.
   template <std::derived_from<Operation> Op, class Accesses = std::array<Access, 0>>
-  [[gnu::always_inline]] void Submit(Op&& operation, const Accesses& accesses = {}) {
+  [[gnu::always_inline]] void Submit(Op&& operation, Accesses accesses = {}) {
     Queue& queue = UsableQueue();
-    const RecordUses<Accesses> record{queue, accesses};  // On failure too: a part may be queued.
-    if (queue.handle() != nullptr) {
-      operation.Run(queue);
-    } else {
-      Op queued(std::forward<Op>(operation));
-      queue.Enqueue(queued);
+    try {
+      if (queue.handle() != nullptr) {
+        operation.Run(queue);
+      } else {
+        Op queued(std::forward<Op>(operation));
+        queue.Enqueue(queued);
+      }
+    } catch (...) {
+      RecordUses(queue, accesses);  // A part of it may have been queued.
+      throw;
     }
+    RecordUses(queue, accesses);
   }
 
   void CallHost(Ref<HostCall> call);
@@ -50,19 +56,19 @@ class Stream final : public RefCounted {
   void* Native();
 
  private:
-  template <class Accesses>
-  struct RecordUses {
-    Queue& queue;
-    const Accesses& accesses;
-
-    [[gnu::always_inline]] ~RecordUses() {
-      const uint64_t epoch = queue.epoch();
-#pragma GCC unroll 2
-      for (const Access& access : accesses) {
-        if (access.range.resource != nullptr) access.range.resource->RecordUse(queue, epoch);
-      }
-    }
-  };
+  [[gnu::always_inline]] static void RecordUse(Queue& queue, Resource* resource) {
+    if (resource != nullptr) resource->RecordUse(queue, queue.epoch());
+  }
+  template <size_t kCount>
+  [[gnu::always_inline]] static void RecordUses(Queue& queue,
+                                                std::array<Access, kCount>& accesses) {
+    if constexpr (kCount > 0) RecordUse(queue, std::get<0>(accesses).range.resource);
+    if constexpr (kCount > 1) RecordUse(queue, std::get<1>(accesses).range.resource);
+    static_assert(kCount <= 2, "pass a span");
+  }
+  static void RecordUses(Queue& queue, std::span<const Access> accesses) {
+    for (const Access& access : accesses) RecordUse(queue, access.range.resource);
+  }
 
   Stream(Device& device, int32_t priority, bool wrapped)
       : device_(device), priority_(priority), wrapped_(wrapped) {}
@@ -78,7 +84,7 @@ class Stream final : public RefCounted {
       return RestartAfterFork();
     return *queue;
   }
-  Queue& RestartAfterFork();
+  [[gnu::cold]] Queue& RestartAfterFork();
   void StartQueue();
 
   Device& device_;
