@@ -25,9 +25,12 @@ polydev_status DestroyStream(polydev_plugin_device* handle, polydev_plugin_strea
   });
 }
 
-polydev_status QueryStream(polydev_plugin_device* handle, polydev_plugin_stream* stream) {
-  return RunHook(handle, Hook::stream_query, [&](Device&) -> polydev_status {
-    return StreamOf(stream).Query() ? POLYDEV_OK : POLYDEV_NOT_READY;
+polydev_status QueryStream(polydev_plugin_device* handle, polydev_plugin_stream* stream,
+                           polydev_status* outcome) {
+  return RunHook(handle, Hook::stream_query, [&](Device&) {
+    *outcome = Guard([&]() -> polydev_status {
+      return StreamOf(stream).Query() ? POLYDEV_OK : POLYDEV_NOT_READY;
+    });
   });
 }
 
@@ -69,13 +72,14 @@ polydev_status Outcome(polydev_plugin_event* handle, uint64_t timeout_ns) {
   return failure ? failure->Report() : POLYDEV_OK;
 }
 
-polydev_status QueryEvent(polydev_plugin_device* handle, polydev_plugin_event* event) {
-  return RunHook(handle, Hook::event_query, [&](Device&) { return Outcome(event, 0); });
+polydev_status QueryEvent(polydev_plugin_device* handle, polydev_plugin_event* event,
+                          polydev_status* outcome) {
+  return RunHook(handle, Hook::event_query, [&](Device&) { *outcome = Outcome(event, 0); });
 }
 
 polydev_status WaitForEvent(polydev_plugin_device* handle, polydev_plugin_event* event,
-                            uint64_t timeout_ns) {
-  return RunHook(handle, Hook::event_wait, [&](Device&) { return Outcome(event, timeout_ns); });
+                            uint64_t timeout_ns, polydev_status* outcome) {
+  return RunHook(handle, Hook::event_wait, [&](Device&) { *outcome = Outcome(event, timeout_ns); });
 }
 
 polydev_status Elapsed(polydev_plugin_device* handle, polydev_plugin_event* start,

@@ -15,6 +15,8 @@ cc_library(
         "//core/place",
         "//core/registry",
         "//core/stream",
+        "//core/trace",
+        "//core/validate",
     ],
     alwayslink = True,
 )

@@ -8,38 +8,13 @@
 #include <cstring>
 #include <span>
 
+#include "core/api/handles.h"
 #include "core/base/error.h"
-#include "core/base/ref.h"
 #include "core/base/sized.h"
 #include "core/device/current.h"
-#include "core/kernel/module.h"
-#include "core/memory/buffer.h"
 #include "core/stream/current.h"
-#include "core/stream/event.h"
 
 namespace polydev::core {
-
-// A handle is the address of its object.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define POLYDEV_HANDLE(Handle, Object)              \
-  inline auto* FromHandle(struct Handle* handle) {  \
-    return reinterpret_cast<class Object*>(handle); \
-  }                                                 \
-  inline auto* ToHandle(class Object* object) { return reinterpret_cast<struct Handle*>(object); }
-// NOLINTEND(bugprone-macro-parentheses)
-POLYDEV_HANDLE(polydev_device, Device)
-POLYDEV_HANDLE(polydev_stream, Stream)
-POLYDEV_HANDLE(polydev_event, Event)
-POLYDEV_HANDLE(polydev_buffer, Buffer)
-POLYDEV_HANDLE(polydev_module, Module)
-POLYDEV_HANDLE(polydev_kernel, Kernel)
-#undef POLYDEV_HANDLE
-
-// Hands a reference to the caller.
-template <class Object>
-auto* GiveOut(Ref<Object> object) {
-  return ToHandle(object.Detach());
-}
 
 template <class T>
 T* NotNull(T* pointer, const char* name) {
@@ -57,6 +32,16 @@ auto& Required(Handle* handle, const char* name) {
 template <class T>
 std::span<const T> Array(const T* items, uint64_t count, const char* name) {
   return {count == 0 ? items : NotNull(items, name), count};
+}
+
+// The same for the arguments of a launch, whose buffers are handles too.
+inline std::span<const polydev_arg> Args(const polydev_arg* args, uint32_t count,
+                                         const char* name) {
+  const std::span<const polydev_arg> all = Array(args, count, name);
+  if (Validating() && count <= POLYDEV_MAX_ARGS) {
+    for (const polydev_arg& arg : all) CheckHandles(arg.at.buffer);
+  }
+  return all;
 }
 
 inline Device& DeviceOrCurrent(polydev_device* device) {

@@ -8,7 +8,6 @@
 #include <type_traits>
 
 #include "core/base/process.h"
-#include "core/base/ref.h"
 #include "core/base/thread_state.h"
 
 namespace polydev::core {
@@ -53,9 +52,6 @@ template <class Body, class... Outputs>
     }
   });
 }
-
-void RetainHandle(RefCounted* object) noexcept;
-void ReleaseHandle(const char* function, RefCounted* object) noexcept;
 
 inline polydev_status ReadyIf(bool done) { return done ? POLYDEV_OK : POLYDEV_NOT_READY; }
 

@@ -63,7 +63,8 @@ polydev_status polydev_device_describe(polydev_device* device,
                                        .backend = described.backend().name().c_str(),
                                        .plugin_path = described.backend().path().c_str(),
                                        .kernel_formats = Has(kernels) ? kernels.formats : "",
-                                       .info = &described.info()};
+                                       .info = &described.info(),
+                                       .ordinal = described.ordinal()};
     });
   });
 }

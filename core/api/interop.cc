@@ -90,6 +90,6 @@ polydev_status polydev_call_native(polydev_stream* stream, polydev_native_functi
   return Call(__func__, [&] {
     CheckFlags(flags);
     CallNative(StreamOrCurrent(stream), NotNull(function, "function"), std::move(owned),
-               Array(uses, use_count, "uses"));
+               Args(uses, use_count, "uses"));
   });
 }

@@ -21,8 +21,8 @@ polydev_status polydev_module_load(const polydev_module_desc* desc, polydev_modu
       module);
 }
 
-void polydev_module_retain(polydev_module* module) { RetainHandle(FromHandle(module)); }
-void polydev_module_release(polydev_module* module) { ReleaseHandle(__func__, FromHandle(module)); }
+void polydev_module_retain(polydev_module* module) { RetainHandle(module); }
+void polydev_module_release(polydev_module* module) { ReleaseHandle(__func__, module); }
 
 polydev_status polydev_kernel_find(polydev_module* module, const char* name,
                                    polydev_kernel** kernel) {
@@ -35,8 +35,8 @@ polydev_status polydev_kernel_find(polydev_module* module, const char* name,
       kernel);
 }
 
-void polydev_kernel_retain(polydev_kernel* kernel) { RetainHandle(FromHandle(kernel)); }
-void polydev_kernel_release(polydev_kernel* kernel) { ReleaseHandle(__func__, FromHandle(kernel)); }
+void polydev_kernel_retain(polydev_kernel* kernel) { RetainHandle(kernel); }
+void polydev_kernel_release(polydev_kernel* kernel) { ReleaseHandle(__func__, kernel); }
 
 polydev_status polydev_launch(polydev_stream* stream, polydev_kernel* kernel,
                               const polydev_grid* grid, const polydev_arg* args, uint32_t arg_count,
@@ -44,6 +44,6 @@ polydev_status polydev_launch(polydev_stream* stream, polydev_kernel* kernel,
   return Call(__func__, [&] {
     CheckFlags(flags);
     LaunchKernel(FromHandle(stream), Required(kernel, "kernel"), *NotNull(grid, "grid"),
-                 Array(args, arg_count, "args"));
+                 Args(args, arg_count, "args"));
   });
 }

@@ -4,6 +4,7 @@
 #include "core/api/call.h"
 #include "core/device/diagnosis.h"
 #include "core/registry/registry.h"
+#include "core/trace/range.h"
 
 using namespace polydev::core;
 
@@ -63,3 +64,9 @@ polydev_status polydev_diagnose(polydev_fact_visitor visit, void* data) {
     }
   });
 }
+
+polydev_status polydev_range_begin(const char* name) {
+  return SafeCall(__func__, [&] { BeginRange(NotNull(name, "name")); });
+}
+
+polydev_status polydev_range_end() { return SafeCall(__func__, EndRange); }

@@ -37,8 +37,8 @@ polydev_status polydev_buffer_view(polydev_buffer* buffer, uint64_t offset, uint
   });
 }
 
-void polydev_buffer_retain(polydev_buffer* buffer) { RetainHandle(FromHandle(buffer)); }
-void polydev_buffer_release(polydev_buffer* buffer) { ReleaseHandle(__func__, FromHandle(buffer)); }
+void polydev_buffer_retain(polydev_buffer* buffer) { RetainHandle(buffer); }
+void polydev_buffer_release(polydev_buffer* buffer) { ReleaseHandle(__func__, buffer); }
 
 polydev_status polydev_buffer_describe(polydev_buffer* buffer, polydev_buffer_info* info) {
   return SafeCall(__func__, [&] {
@@ -83,7 +83,9 @@ polydev_status polydev_copy(polydev_stream* stream, polydev_pointer destination,
                             polydev_pointer source, uint64_t bytes, uint32_t flags) {
   return Call(__func__, [&](const ThreadState& thread) __attribute__((always_inline)) {
     CheckFlags(flags, POLYDEV_COPY_READ_NOW);
-    Copy(thread, FromHandle(stream), ToPointer(destination), ToPointer(source), bytes,
+    if (Validating()) [[unlikely]]
+      CheckHandles(stream, destination.buffer, source.buffer);
+    Copy(thread, Unchecked(stream), ToPointer(destination), ToPointer(source), bytes,
          (flags & POLYDEV_COPY_READ_NOW) != 0);
   });
 }
@@ -92,6 +94,7 @@ polydev_status polydev_fill(polydev_stream* stream, polydev_pointer destination,
                             const void* pattern, uint32_t pattern_size, uint32_t flags) {
   return Call(__func__, [&] {
     CheckFlags(flags);
+    if (Validating()) CheckHandles(destination.buffer);
     Fill(FromHandle(stream), ToPointer(destination), bytes,
          Array(static_cast<const std::byte*>(pattern), pattern_size, "pattern"));
   });

@@ -18,8 +18,8 @@ polydev_status polydev_stream_create(const polydev_stream_desc* desc, polydev_st
       stream);
 }
 
-void polydev_stream_retain(polydev_stream* stream) { RetainHandle(FromHandle(stream)); }
-void polydev_stream_release(polydev_stream* stream) { ReleaseHandle(__func__, FromHandle(stream)); }
+void polydev_stream_retain(polydev_stream* stream) { RetainHandle(stream); }
+void polydev_stream_release(polydev_stream* stream) { ReleaseHandle(__func__, stream); }
 
 polydev_status polydev_stream_describe(polydev_stream* stream, polydev_stream_desc* desc) {
   const auto describe = [&] {
@@ -77,8 +77,9 @@ polydev_status polydev_stream_wait_event(polydev_stream* stream, polydev_event* 
                                          uint32_t flags) {
   return Call(__func__, [&] {
     CheckFlags(flags);
-    if (Ref<Marker> marker = Required(event, "event").marker())
-      StreamOrCurrent(stream).Follow(std::move(marker));
+    const Recorded record = Required(event, "event").Snapshot();
+    if (Validating()) CheckHandles(stream);  // Even if there is nothing to wait for.
+    if (record.point.marker) StreamOrCurrent(stream).Follow(record);
   });
 }
 
@@ -94,8 +95,8 @@ polydev_status polydev_event_create(const polydev_event_desc* desc, polydev_even
       event);
 }
 
-void polydev_event_retain(polydev_event* event) { RetainHandle(FromHandle(event)); }
-void polydev_event_release(polydev_event* event) { ReleaseHandle(__func__, FromHandle(event)); }
+void polydev_event_retain(polydev_event* event) { RetainHandle(event); }
+void polydev_event_release(polydev_event* event) { ReleaseHandle(__func__, event); }
 
 polydev_status polydev_event_record(polydev_event* event, polydev_stream* stream, uint32_t flags) {
   return Call(__func__, [&] {

@@ -16,6 +16,8 @@ cc_library(
         "//core/place:__pkg__",
         "//core/registry:__pkg__",
         "//core/stream:__pkg__",
+        "//core/trace:__pkg__",
+        "//core/validate:__pkg__",
     ],
     deps = ["//plugin_api"],
 )

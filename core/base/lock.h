@@ -22,11 +22,12 @@ class Lock {
   }
   void unlock() { holder_.store(0, std::memory_order_release); }
 
- private:
   bool TryLock() {
     const uint32_t generation = Generation();
     return holder_.exchange(generation, std::memory_order_acquire) != generation;
   }
+
+ private:
   void Contend();
 
   std::atomic<uint32_t> holder_ = 0;

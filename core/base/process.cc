@@ -61,11 +61,16 @@ void OnForkInChild() {
 
 void FailExiting() { Fail(POLYDEV_SHUTTING_DOWN, "the process is exiting"); }
 
+void WatchForExitOnThisThread() {
+  if (gettid() != getpid()) return;
+  thread_local const ExitSentinel sentinel;
+}
+
 void PrecedeExitHandlers() {
-  if (gettid() == getpid()) {
-    thread_local const ExitSentinel sentinel;
-  }
-  (void)std::atexit(OnExit);  // For an exit() on any other thread.
+  WatchForExitOnThisThread();
+  constexpr int kMostHandlers = 1024;
+  static constinit std::atomic<int> registered = 0;
+  if (registered.load() < kMostHandlers && ++registered <= kMostHandlers) (void)std::atexit(OnExit);
 }
 
 void CallAtExit(void (*stop)(void*), void* data) {

@@ -28,7 +28,11 @@ inline bool Exiting() { return process_internal::exiting.load(std::memory_order_
 
 [[noreturn]] void FailExiting();
 
-// Moves our exit handler ahead of all that are registered now. Call it after starting a driver.
+// If this is the main thread: makes our exit handler the first, should this thread call exit().
+void WatchForExitOnThisThread();
+
+// For any other exit(): moves our handler ahead of all that are registered now. Call it after
+// starting a driver, and when a stream starts, by when a program has made its static buffers.
 void PrecedeExitHandlers();
 
 // Has the exit handler of this process, and not of its children, call `stop(data)`.

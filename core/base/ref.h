@@ -15,6 +15,7 @@ class RefCounted {
   RefCounted& operator=(const RefCounted&) = delete;
 
   void Retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
+  bool shared() const { return references_.load(std::memory_order_relaxed) > 1; }
   void Release() noexcept {
     if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) OnLastRelease();
   }

@@ -44,9 +44,18 @@ Settings ReadSettings() {
       .log_level = ReadChoice("POLYDEV_LOG", {"error", "warn", "info", "debug"}, POLYDEV_LOG_WARN),
       .peer_copies = ReadChoice("POLYDEV_PEER", {"off", "on"}, 1) == 1,
       .timeout_ns = ReadTimeout(),
+      .validate = ReadChoice("POLYDEV_VALIDATE", {"0", "1"}, 0) == 1,
+      .trace_path = Variable("POLYDEV_TRACE").value_or(""),
   };
 }
 
-const Settings& GetSettings() { return settings.Get(ReadSettings); }
+const Settings& GetSettings() {
+  return settings.Get([] {
+    Settings read = ReadSettings();
+    using namespace settings_internal;
+    switches = (read.validate ? kValidate : 0) | (read.trace_path.empty() ? 0 : kTrace);
+    return read;
+  });
+}
 
 }  // namespace polydev::core

@@ -2,14 +2,18 @@
 #ifndef POLYDEV_CORE_BASE_SETTINGS_H_
 #define POLYDEV_CORE_BASE_SETTINGS_H_
 
+#include <atomic>
 #include <cstdint>
+#include <string>
 
 namespace polydev::core {
 
 struct Settings {
-  uint32_t log_level;   // POLYDEV_LOG
-  bool peer_copies;     // POLYDEV_PEER
-  uint64_t timeout_ns;  // POLYDEV_TIMEOUT: the limit of waits that take no timeout of their own.
+  uint32_t log_level;      // POLYDEV_LOG
+  bool peer_copies;        // POLYDEV_PEER
+  uint64_t timeout_ns;     // POLYDEV_TIMEOUT: the limit of waits that take no timeout of their own.
+  bool validate;           // POLYDEV_VALIDATE
+  std::string trace_path;  // POLYDEV_TRACE, or empty.
 };
 
 // Throws if a variable is malformed.
@@ -17,6 +21,18 @@ Settings ReadSettings();
 
 // The first result of ReadSettings.
 const Settings& GetSettings();
+
+namespace settings_internal {
+enum Switch : uint8_t { kValidate = 1, kTrace = 2 };
+inline constinit std::atomic<uint8_t> switches = 0;
+
+inline bool IsOn(int which) { return (switches.load(std::memory_order_relaxed) & which) != 0; }
+}  // namespace settings_internal
+
+// The two switches, for hot paths. They are off until GetSettings has been called.
+inline bool Validating() { return settings_internal::IsOn(settings_internal::kValidate); }
+inline bool Tracing() { return settings_internal::IsOn(settings_internal::kTrace); }
+inline bool Observing() { return settings_internal::IsOn(~0); }
 
 }  // namespace polydev::core
 

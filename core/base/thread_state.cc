@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/base/process.h"
+#include "core/base/text.h"
 
 namespace polydev::core {
 namespace {
@@ -29,6 +30,8 @@ void OnThreadEnd(void* pointer) {
   slot.state.last_error.clear();
   slot.state.hook_report.reset();
   slot.state.current_device = nullptr;
+  slot.state.range_depth = 0;
+  slot.state.range_names.clear();
   thread_internal::state = nullptr;
   slot.taken.store(false);
 }
@@ -50,10 +53,15 @@ Slot& TakeSlot() {
 }  // namespace
 
 ThreadState& thread_internal::CreateState() {
+  WatchForExitOnThisThread();
   Slot& slot = TakeSlot();
   if (has_slot_key) pthread_setspecific(slot_key, &slot);
   state = &slot.state;
   return slot.state;
+}
+
+std::string DescribeRange(const ThreadState& thread) {
+  return thread.range_names.empty() ? "" : " in the range " + Quote(thread.range_names.back());
 }
 
 bool OtherThreadsInCalls() {

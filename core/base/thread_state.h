@@ -30,6 +30,8 @@ struct alignas(64) ThreadState {
   std::optional<HookReport> hook_report;
   Device* current_device = nullptr;
   std::vector<Ref<RefCounted>> current_streams;  // By device id.
+  uint32_t range_depth = 0;
+  std::vector<std::string> range_names;  // Kept only while validating or tracing.
   // Set inside a plugin's host function, where the driver must not be called: the references that
   // the function releases are put here, to be dropped later.
   std::vector<Ref<RefCounted>>* postponed_releases = nullptr;
@@ -66,6 +68,9 @@ class CallScope {
   ThreadState& thread_;
   const char* outer_;
 };
+
+// " in the range 'NAME'" for the thread's innermost named range, or "".
+std::string DescribeRange(const ThreadState& thread);
 
 bool OtherThreadsInCalls();
 

@@ -20,6 +20,8 @@ class Deadline {
   std::chrono::nanoseconds NextSleep() const;
   bool Expired() const { return NextSleep().count() == 0; }
 
+  Clock::time_point start() const { return start_; }
+
   // The whole timeout, for messages: "1.5 s".
   std::string Describe() const;
 

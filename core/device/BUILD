@@ -10,6 +10,7 @@ cc_library(
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",
         "//core/stream:__pkg__",
+        "//core/validate:__pkg__",
     ],
     deps = [
         "//core/base",

@@ -1,5 +1,7 @@
 #include "core/device/device.h"
 
+#include <algorithm>
+
 #include "core/base/log.h"
 #include "core/registry/host_table.h"
 #include "core/registry/registry.h"
@@ -25,6 +27,10 @@ Device& Device::For(const Selection& selection) {
   Device& device = devices[id].Get([&] { return Device(selection); });
   if (device.hooks_.gpu_rank == 0) device.Name();  // It starts nothing, and messages get it right.
   return device;
+}
+
+bool Device::Exists(const void* address) {
+  return std::ranges::find(devices, address, &Lazy<Device>::Peek) != std::end(devices);
 }
 
 Device* Device::FirstOpened() { return first_opened.load(); }

@@ -21,11 +21,14 @@ class Device {
   // The one Device of a selection.
   static Device& For(const Selection& selection);
 
+  static bool Exists(const void* address);
+
   // The first device but the host that was opened, or null.
   static Device* FirstOpened();
 
   uint32_t id() const { return id_; }
   uint32_t index() const { return index_; }
+  uint32_t ordinal() const { return record_.ordinal; }
   Backend& backend() const { return backend_; }
   const polydev_device_info& info() const { return record_.info; }
   const polydev_plugin& hooks() const { return hooks_; }

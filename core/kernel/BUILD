@@ -11,5 +11,6 @@ cc_library(
         "//core/device",
         "//core/memory",
         "//core/stream",
+        "//core/validate",
     ],
 )

@@ -9,10 +9,11 @@
 #include "core/base/ref.h"
 #include "core/device/device.h"
 #include "core/stream/resource.h"
+#include "core/validate/handles.h"
 
 namespace polydev::core {
 
-class Module final : public RefCounted {
+class Module final : public RefCounted, public Quarantined {
  public:
   Module(Device& device, const std::string& format, std::span<const std::byte> image);
 
@@ -27,7 +28,7 @@ class Module final : public RefCounted {
 };
 
 // Launches record their use of it, so its module stays loaded until they have ended.
-class Kernel final : public Resource {
+class Kernel final : public Resource, public Quarantined {
  public:
   Kernel(Module& module, std::string name);
 

@@ -26,30 +26,35 @@ class NativeWork final : public PlainOperation<NativeWork> {
   void Run(Queue& queue) override {
     Device& device = queue.device();
     const polydev_interop_table& interop = device.tables().interop;
+    Attempt attempt = {*this};
     const polydev_status status =
-        Has(interop) ? interop.with_device(device.handle(), Invoke, this) : Invoke(this);
+        Has(interop) ? interop.with_device(device.handle(), Invoke, &attempt) : Invoke(&attempt);
     queue.Keep(call_);
-    if (failure_) device.Fail(failure_->status(), failure_->what());
+    if (attempt.failure) device.Fail(attempt.failure->status(), attempt.failure->what());
     device.Check(status, "with_device");
   }
 
  private:
+  struct Attempt {
+    const NativeWork& work;
+    std::optional<Error> failure;
+  };
+
   // Called through the plugin, so nothing may be thrown from here.
-  static polydev_status Invoke(void* operation) {
-    auto& self = *static_cast<NativeWork*>(operation);
+  static polydev_status Invoke(void* data) {
+    auto& [work, failure] = *static_cast<Attempt*>(data);
     try {
       const polydev_status status =
-          self.call_->function(self.call_->data.get(), self.native_stream_);
+          work.call_->function(work.call_->data.get(), work.native_stream_);
       if (status == POLYDEV_OK) return status;
       Fail(CallbackFailure(status), "native work returned ", status, " (", StatusName(status), ")");
     } catch (...) {
-      return self.failure_.emplace(CurrentError()).status();
+      return failure.emplace(CurrentError()).status();
     }
   }
 
   Ref<NativeCall> call_;
   void* native_stream_;
-  std::optional<Error> failure_;
 };
 
 }  // namespace

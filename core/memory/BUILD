@@ -14,5 +14,6 @@ cc_library(
         "//core/device",
         "//core/registry",
         "//core/stream",
+        "//core/validate",
     ],
 )

@@ -7,6 +7,7 @@
 #include "core/base/settings.h"
 #include "core/base/wait.h"
 #include "core/registry/host_table.h"
+#include "core/stream/device_queues.h"
 
 namespace polydev::core {
 namespace {
@@ -54,7 +55,8 @@ class Allocator {
       FailOutOfMemory(bytes, "its largest allocation is " + FormatBytes(largest));
 
     const Deadline deadline(GetSettings().timeout_ns);
-    for (pending().Collect();;) {
+    pending().Collect();
+    for (bool collected_all = false;; collected_all = true) {
       const uint64_t waiting = pending().bytes();
       polydev_address address = 0;
       const polydev_status status = device_.hooks().mem_alloc(device_.Open(), bytes, &address);
@@ -66,6 +68,12 @@ class Allocator {
         device_.Fail(POLYDEV_FAILED, "the hook mem_alloc gave the address 0");
       if (status != POLYDEV_OUT_OF_MEMORY) device_.Check(status, "mem_alloc");
       const Error refusal = HookError(status, "the hook mem_alloc");
+      if (!collected_all) {
+        // A host function that has run may still hold buffers, which only its queue knows of.
+        const uint64_t before = allocated_;
+        DeviceQueues::Of(device_).Collect();
+        if (allocated_ < before || pending().bytes() != waiting) continue;
+      }
       const uint64_t live = allocated_ - std::min(allocated_.load(), waiting);
       const bool could_fit = info.total_memory == 0 || live + bytes <= info.total_memory;
       if (waiting == 0 || !could_fit || !AwaitFree(waiting, deadline))
@@ -83,6 +91,7 @@ class Allocator {
   MemoryInfo Query() {
     polydev_plugin_device* handle = device_.Open();
     pending().Collect();
+    DeviceQueues::Of(device_).Collect();
     const uint64_t total = device_.info().total_memory;
     MemoryInfo info = {total - std::min(total, allocated_.load()), total};
     if (const auto& table = device_.tables().memory_info; Has(table)) {
@@ -124,10 +133,12 @@ class DeviceBuffer final : public Buffer {
       : Buffer(device, false, bytes), allocator_(allocators.Get(device)) {
     device.Open();
     if (bytes != 0) set_address(allocator_.Allocate(bytes));
+    ObserveAllocation(range());
   }
 
  private:
   ~DeviceBuffer() override {
+    ObserveFree(range());
     if (range().size != 0) allocator_.Free(range().address, range().size);
     if (pending_ != nullptr) pending_->Remove(range().size);
   }

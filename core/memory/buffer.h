@@ -8,13 +8,15 @@
 
 #include "core/base/ref.h"
 #include "core/device/device.h"
+#include "core/stream/observation.h"
 #include "core/stream/operation.h"
 #include "core/stream/resource.h"
+#include "core/validate/handles.h"
 
 namespace polydev::core {
 
 // A subclass that owns memory frees it in its destructor, which runs after the work that uses it.
-class Buffer : public Resource {
+class Buffer : public Resource, public Quarantined {
  public:
   // The buffer that spans all of a device's addresses.
   static Buffer& RawMemory(Device& device);
@@ -78,12 +80,16 @@ inline void* HostAddress(uint64_t address) {
 class Scratch final : public Resource {
  public:
   explicit Scratch(uint64_t bytes)
-      : bytes_(std::make_unique_for_overwrite<std::byte[]>(bytes)), size_(bytes) {}
+      : bytes_(std::make_unique_for_overwrite<std::byte[]>(bytes)), size_(bytes) {
+    ObserveAllocation(range());
+  }
 
   std::byte* data() const { return bytes_.get(); }
   Range range() { return {nullptr, reinterpret_cast<uint64_t>(data()), size_, this}; }
 
  private:
+  ~Scratch() override { ObserveFree(range()); }
+
   std::unique_ptr<std::byte[]> bytes_;
   uint64_t size_;
 };

@@ -23,12 +23,14 @@ class PinnedBuffer final : public Buffer {
       host_memory = Allocate(bytes);
     }
     set_address(reinterpret_cast<uint64_t>(host_memory));
+    if (!borrowed_) ObserveAllocation(range());
   }
 
  private:
   ~PinnedBuffer() override {
     void* memory = HostAddress(range().address);
     if (memory == nullptr) return;
+    ObserveFree(range());
     if (!Has(table())) {
       if (!borrowed_) std::free(memory);
       return;

@@ -11,6 +11,7 @@ cc_library(
         "//core/api:__pkg__",
         "//core/device:__pkg__",
         "//core/registry:__pkg__",
+        "//core/trace:__pkg__",
     ],
     deps = ["//core/base"],
 )

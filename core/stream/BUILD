@@ -16,6 +16,8 @@ cc_library(
         "//core/base",
         "//core/device",
         "//core/registry",
+        "//core/trace",
+        "//core/validate",
     ],
 )
 

@@ -8,6 +8,8 @@
 namespace polydev::core {
 namespace {
 
+constexpr size_t kMostUnreported = 64;
+
 struct Slot : PerProcess<DeviceQueues> {
   explicit Slot(Device& /*device*/) {}
 };
@@ -38,7 +40,8 @@ void DeviceQueues::Sweep() noexcept {
       const Queue::Progress progress = queue->TryFinish();  // May run a caller's release function.
       if (!progress.idle) continue;
       const std::lock_guard guard(lock_);
-      if (!unreported_) unreported_ = progress.failure;
+      if (progress.failure && unreported_.size() < kMostUnreported)
+        unreported_.push_back(*progress.failure);
       closed_.erase(std::ranges::find(closed_, queue.get(), &Ref<Queue>::get));
     }
   } catch (...) {
@@ -46,27 +49,33 @@ void DeviceQueues::Sweep() noexcept {
   }
 }
 
-void DeviceQueues::Synchronize(const Deadline& deadline) {
-  std::vector<Ref<Queue>> queues;
-  {
-    const std::lock_guard guard(lock_);
-    queues.assign(closed_.begin(), closed_.end());
-    queues.insert(queues.end(), open_.begin(), open_.end());
-  }
-  std::optional<Error> first;
-  for (const Ref<Queue>& queue : queues) {
-    try {
-      queue->Synchronize(deadline);
-    } catch (const Error& error) {
-      if (!first) first = error;
-    }
-  }
+std::vector<Ref<Queue>> DeviceQueues::All() {
+  const std::lock_guard guard(lock_);
+  std::vector<Ref<Queue>> queues(closed_.begin(), closed_.end());
+  queues.insert(queues.end(), open_.begin(), open_.end());
+  return queues;
+}
+
+DeviceQueues::Outcomes DeviceQueues::Await(const Deadline& deadline) {
+  Outcomes outcomes;
+  for (const Ref<Queue>& queue : All()) outcomes.emplace_back(queue, queue->Await(deadline));
   Sweep();
-  if (!first) {
-    const std::lock_guard guard(lock_);
-    first = std::exchange(unreported_, std::nullopt);
+  return outcomes;
+}
+
+void DeviceQueues::Report(const Outcomes& outcomes) {
+  for (const auto& [queue, outcome] : outcomes) {
+    if (!queue->finished()) queue->Report(outcome);  // Sweep has taken over a finished one's error.
   }
-  if (first) throw Error(*first);
+  const std::lock_guard guard(lock_);
+  if (unreported_.empty()) return;
+  const Error oldest = unreported_.front();
+  unreported_.pop_front();
+  throw Error(oldest);
+}
+
+void DeviceQueues::Collect() {
+  for (const Ref<Queue>& queue : All()) queue->Collect();
 }
 
 }  // namespace polydev::core

@@ -2,8 +2,9 @@
 #ifndef POLYDEV_CORE_STREAM_DEVICE_QUEUES_H_
 #define POLYDEV_CORE_STREAM_DEVICE_QUEUES_H_
 
+#include <deque>
 #include <list>
-#include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/base/lock.h"
@@ -30,8 +31,14 @@ class DeviceQueues {
   // Closes a queue, and keeps it until its work has ended.
   void Retire(Queue& queue) noexcept;
 
-  // Waits for all, then throws the first error, be it of a stream that was released long ago.
-  void Synchronize(const Deadline& deadline);
+  // As for one queue. Report throws and clears one error, be it of a stream that was released long
+  // ago, and leaves the others for later calls.
+  using Outcomes = std::vector<std::pair<Ref<Queue>, Queue::Outcome>>;
+  Outcomes Await(const Deadline& deadline);
+  void Report(const Outcomes& outcomes);
+
+  // Lets every queue drop what it no longer has to hold.
+  void Collect();
 
  private:
   template <class T, class Make>
@@ -44,13 +51,14 @@ class DeviceQueues {
     return list.back();
   }
 
+  std::vector<Ref<Queue>> All();
   void Sweep() noexcept;
 
   Lock lock_;
   std::list<Ref<Queue>> open_;
   std::list<Ref<Queue>> closed_;
   std::list<Ref<Marker>> markers_;
-  std::optional<Error> unreported_;
+  std::deque<Error> unreported_;
 };
 
 }  // namespace polydev::core

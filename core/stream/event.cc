@@ -7,82 +7,71 @@
 
 namespace polydev::core {
 
-polydev_status Event::Stamp::Invoke() {
-  time = Clock::now();
-  return POLYDEV_OK;
-}
-
 Ref<Event> Event::Wrap(Device& device, void* native, uint32_t flags) {
   RequireNativeStreams(device);
   device.RequireUsable();
   auto event = MakeRef<Event>(false);
   const auto wrap = [&] { return NativeMarker::Wrap(device, native, flags); };
   // One that we own may be destroyed only when it has completed.
-  event->record_.marker =
+  event->record_.point.marker =
       (flags & POLYDEV_WRAP_OWNED) != 0 ? DeviceQueues::Of(device).AddMarker(wrap) : wrap();
+  if (Observing()) event->record_.notes = NotesOfAll(nullptr);  // It may come after anything.
   return event;
 }
 
 void Event::Record(Stream& stream) {
-  const bool device_clock = timed_ && Has(stream.device().tables().timing);
-  Recorded record;
-  if (timed_ && !device_clock) {
-    record.stamp = MakeRef<Stamp>();
-    stream.CallHost(record.stamp);
-  }
-  record.marker = stream.Mark(device_clock ? POLYDEV_RECORD_TIMED : 0);
+  Recorded record = stream.Record(timed_);
   const std::lock_guard guard(lock_);
   std::swap(record_, record);
 }
 
-Event::Recorded Event::Snapshot() {
+Recorded Event::Snapshot() {
   const std::lock_guard guard(lock_);
   return record_;
 }
 
 void Event::Synchronize(const Deadline& deadline) {
-  const Ref<Marker> awaited = marker();
-  if (!awaited) return;
-  if (!awaited->Wait(deadline)) {
-    awaited->device().Fail(POLYDEV_TIMEOUT, "an event did not complete within ",
-                           deadline.Describe(), "; it can be waited for again");
-  }
+  const Recorded record = Snapshot();
+  Marker* awaited = record.point.marker.get();
+  if (awaited == nullptr) return;
+  ObserveHostWait([&] { return record.notes; }, deadline,
+                  [&] {
+                    if (!awaited->Wait(deadline)) {
+                      awaited->device().Fail(POLYDEV_TIMEOUT, "an event did not complete within ",
+                                             deadline.Describe(), "; it can be waited for again");
+                    }
+                  });
   awaited->ThrowFailure();
 }
 
-Event::Recorded Event::TimedSnapshot(const char* which) {
+Recorded Event::TimedSnapshot(const char* which) {
   if (!timed_)
     Fail(POLYDEV_INVALID_ARGUMENT, "the ", which,
          " event was created without POLYDEV_EVENT_TIMING");
   Recorded record = Snapshot();
-  if (!record.marker) Fail(POLYDEV_INVALID_STATE, "the ", which, " event has never been recorded");
+  if (!record.point.marker)
+    Fail(POLYDEV_INVALID_STATE, "the ", which, " event has never been recorded");
   return record;
 }
 
 std::optional<int64_t> Event::Elapsed(Event& start, Event& end) {
-  const Recorded first = start.TimedSnapshot("start");
-  const Recorded second = end.TimedSnapshot("end");
-  Device& device = first.marker->device();
-  if (&second.marker->device() != &device) {
-    Fail(POLYDEV_INVALID_ARGUMENT, "the events were recorded on ", device.Label(), " and on ",
-         second.marker->device().Label(), ", whose clocks cannot be compared");
+  const std::array records = {start.TimedSnapshot("start"), end.TimedSnapshot("end")};
+  const Device& first = records[0].point.marker->device();
+  const Device& second = records[1].point.marker->device();
+  if (&first != &second) {
+    Fail(POLYDEV_INVALID_ARGUMENT, "the events were recorded on ", first.Label(), " and on ",
+         second.Label(), ", whose clocks cannot be compared");
   }
-  if (!first.marker->Done() || !second.marker->Done()) return std::nullopt;
-  first.marker->ThrowFailure();
-  second.marker->ThrowFailure();
-  if (first.stamp && second.stamp) {
-    return std::chrono::nanoseconds(second.stamp->time.load() - first.stamp->time.load()).count();
+  for (const Recorded& record : records) {
+    if (!record.point.marker->Done()) return std::nullopt;
+    if (Observing()) ObserveEnded(record.notes);
+    record.point.marker->ThrowFailure();
   }
-  device.RequireUsable();
-  int64_t nanoseconds = 0;
-  device.Check(device.tables().timing.elapsed(device.handle(), first.marker->handle(),
-                                              second.marker->handle(), &nanoseconds),
-               "elapsed");
-  return nanoseconds;
+  return records[1].point.Since(records[0].point).count();
 }
 
 void* Event::Native() {
-  const Ref<Marker> present = marker();
+  const Ref<Marker> present = Snapshot().point.marker;
   if (!present) Fail(POLYDEV_INVALID_STATE, "the event has never been recorded");
   Device& device = present->device();
   RequireNativeStreams(device);

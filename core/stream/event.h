@@ -12,23 +12,26 @@
 
 namespace polydev::core {
 
-class Event final : public RefCounted {
+class Event final : public RefCounted, public Quarantined {
  public:
   explicit Event(bool timed) : timed_(timed) {}
   static Ref<Event> Wrap(Device& device, void* native, uint32_t flags);
 
   void Record(Stream& stream);
 
-  // The present record, or null.
-  Ref<Marker> marker() { return Snapshot().marker; }
+  // Its marker is null if it has never been recorded.
+  Recorded Snapshot();
 
   // These throw the error of the work before the record.
   bool Done() {
     // The lock costs less than taking a reference, and a query does not block.
     const std::lock_guard guard(lock_);
-    if (!record_.marker) return true;
-    if (!record_.marker->Done()) return false;
-    record_.marker->ThrowFailure();
+    Marker* marker = record_.point.marker.get();
+    if (marker == nullptr) return true;
+    if (!marker->Done()) return false;
+    if (Observing()) [[unlikely]]
+      ObserveEnded(record_.notes);
+    marker->ThrowFailure();
     return true;
   }
   void Synchronize(const Deadline& deadline);
@@ -38,17 +41,6 @@ class Event final : public RefCounted {
   void* Native();
 
  private:
-  // The fallback for a device that cannot time events: reads the host's clock in stream order.
-  struct Stamp final : HostCall {
-    polydev_status Invoke() override;
-    std::atomic<Clock::time_point> time;
-  };
-  struct Recorded {
-    Ref<Marker> marker;
-    Ref<Stamp> stamp;
-  };
-
-  Recorded Snapshot();
   Recorded TimedSnapshot(const char* which);
 
   Lock lock_;

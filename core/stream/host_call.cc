@@ -4,6 +4,7 @@
 #include "core/base/log.h"
 #include "core/base/process.h"
 #include "core/base/thread_state.h"
+#include "core/stream/queue.h"
 
 namespace polydev::core {
 namespace {
@@ -39,6 +40,8 @@ polydev_status HostCall::InvokeForPlugin(void* call) {
   if (thread != nullptr) thread->postponed_releases = nullptr;
   return status == POLYDEV_OK ? status : CallbackFailure(status);
 }
+
+void HostCallOperation::Run(Queue& queue) { queue.CallHost(call_); }
 
 CallbackData::~CallbackData() {
   try {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/ref.h"
+#include "core/stream/operation.h"
 
 namespace polydev::core {
 
@@ -21,6 +22,17 @@ class HostCall : public RefCounted {
 
  private:
   std::vector<Ref<RefCounted>> postponed_releases_;
+};
+
+class HostCallOperation final : public PlainOperation<HostCallOperation> {
+ public:
+  explicit HostCallOperation(Ref<HostCall> call) : call_(std::move(call)) {}
+
+  const char* name() const override { return "host function"; }
+  void Run(Queue& queue) override;
+
+ private:
+  Ref<HostCall> call_;
 };
 
 // A caller's data, released exactly once.

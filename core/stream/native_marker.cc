@@ -34,25 +34,39 @@ NativeMarker::~NativeMarker() {
 bool NativeMarker::Done() {
   device().RequireCallable();
   if (done_.load(std::memory_order_acquire)) return true;
-  const polydev_status status = device().tables().stream.event_query(device().handle(), handle());
-  return status != POLYDEV_NOT_READY && Settle(status);
+  polydev_status outcome = POLYDEV_NOT_READY;
+  const polydev_status status =
+      device().tables().stream.event_query(device().handle(), handle(), &outcome);
+  return (status != POLYDEV_OK || outcome != POLYDEV_NOT_READY) &&
+         Settle(status, "event_query", outcome);
 }
 
 bool NativeMarker::Wait(const Deadline& deadline) {
   if (Done()) return true;
   for (Backoff backoff;; backoff.Pause()) {
     const auto sleep = static_cast<uint64_t>(deadline.NextSleep().count());
-    if (Settle(device().tables().stream.event_wait(device().handle(), handle(), sleep)))
-      return true;
+    polydev_status outcome = POLYDEV_NOT_READY;
+    const polydev_status status =
+        device().tables().stream.event_wait(device().handle(), handle(), sleep, &outcome);
+    if (Settle(status, "event_wait", outcome)) return true;
     if (sleep == 0) return false;
   }
 }
 
-[[gnu::noinline]] bool NativeMarker::Settle(polydev_status status) {
-  if (status == POLYDEV_NOT_READY) return false;
-  if (status != POLYDEV_OK) SetFailure(device().Failure(status, "queued work"));
+[[gnu::noinline]] bool NativeMarker::Settle(polydev_status status, const char* hook,
+                                            polydev_status outcome) {
+  outcome = CheckQuery(device(), status, hook, outcome);
+  if (outcome == POLYDEV_NOT_READY) return false;
+  if (outcome != POLYDEV_OK) SetFailure(device().Failure(outcome, "queued work"));
   done_.store(true, std::memory_order_release);
   return true;
+}
+
+polydev_status CheckQuery(Device& device, polydev_status status, const char* hook,
+                          polydev_status outcome) {
+  if (status == POLYDEV_DEVICE_LOST) return status;  // No work runs on it any more.
+  device.Check(status, hook);
+  return outcome;
 }
 
 }  // namespace polydev::core

@@ -25,10 +25,14 @@ class NativeMarker final : public Marker {
   static Ref<Marker> Make(Device& device, const char* name, const Hook& hook);
 
   // Takes a hook's answer, and returns whether it was final.
-  bool Settle(polydev_status status);
+  bool Settle(polydev_status status, const char* hook, polydev_status outcome);
 
   std::atomic<bool> done_ = false;
 };
+
+// The outcome of a query hook. Throws if the driver could not be asked.
+polydev_status CheckQuery(Device& device, polydev_status status, const char* hook,
+                          polydev_status outcome);
 
 }  // namespace polydev::core
 

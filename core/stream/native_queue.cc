@@ -56,9 +56,12 @@ class NativeQueue final : public Queue {
   void Keep(Ref<RefCounted> object) noexcept override { HoldLazily(std::move(object)); }
 
   Progress Query() override {
-    const polydev_status status = table().stream_query(device().handle(), handle());
-    if (status == POLYDEV_OK || status == POLYDEV_NOT_READY) return {.idle = status == POLYDEV_OK};
-    return {.idle = true, .failure = device().Failure(status, "queued work")};
+    polydev_status outcome = POLYDEV_NOT_READY;
+    const polydev_status status = table().stream_query(device().handle(), handle(), &outcome);
+    outcome = CheckQuery(device(), status, "stream_query", outcome);
+    if (outcome == POLYDEV_OK || outcome == POLYDEV_NOT_READY)
+      return {.idle = outcome == POLYDEV_OK};
+    return {.idle = true, .failure = device().Failure(outcome, "queued work")};
   }
 
  private:

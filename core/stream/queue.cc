@@ -1,6 +1,7 @@
 #include "core/stream/queue.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/log.h"
 #include "core/base/settings.h"
@@ -31,44 +32,53 @@ Ref<Marker> Queue::MarkLocked(uint32_t flags) {
   return pending_.back().marker;
 }
 
-Ref<Marker> Queue::FenceLocked() {
-  if (closed_) return closing_marker_;
-  const uint64_t epoch = epoch_.fetch_add(1);
-  const Progress progress = Query();
-  // After a failure only a marker proves that the work is over; a lost device may record none.
-  if (!progress.idle || (progress.failure && !device_.lost())) {
-    return MarkLocked(0);
-  }
-  reached_ = covered_ = epoch;
-  held_lazily_ = 0;
-  return {};
+std::optional<Error> Queue::Fence::Failure() const {
+  return marker && marker->failure() != nullptr ? *marker->failure() : failure;
 }
 
-void Queue::Synchronize(const Deadline& deadline) {
-  Ref<Marker> marker;
-  {
-    const std::lock_guard guard(lock_);
-    marker = FenceLocked();
-  }
-  if (marker && !marker->Wait(deadline)) {
+Queue::Fence Queue::FenceLocked() {
+  if (closed_) return closing_fence_;
+  const uint64_t epoch = epoch_.fetch_add(1);
+  Progress progress = Query();
+  if (!progress.idle) return {.marker = MarkLocked(0)};
+  reached_ = covered_ = epoch;
+  held_lazily_ = 0;
+  return {.failure = std::move(progress.failure)};
+}
+
+Queue::Outcome Queue::Await(const Deadline& deadline) {
+  std::unique_lock lock(lock_);
+  const Fence fence = FenceLocked();
+  const uint64_t reports = reports_;
+  lock.unlock();
+  const bool ended = !fence.marker || fence.marker->Wait(deadline);
+  DropReached();
+  if (!ended) {
     device_.Fail(POLYDEV_TIMEOUT, "a stream's work did not end within ", deadline.Describe(),
                  "; it goes on, and can be waited for again");
   }
-  DropReached();
+  // Another thread may have been first to find that the work has ended, and is still releasing.
+  for (Backoff backoff; dropping_.load() != 0 && !deadline.Expired();) backoff.Pause();
+  return {fence.Failure(), reports};
+}
+
+void Queue::Report(const Outcome& outcome) {
   device_.RequireUsable();
-  if (!marker || marker->failure() == nullptr) return;
-  {
-    const std::lock_guard guard(lock_);
+  if (!outcome.failure) return;
+  const std::lock_guard guard(lock_);
+  // If another thread has cleared this error meanwhile, the stream's present one is a newer one.
+  if (reports_ == outcome.reports_before && !finished_) {
     if (!closed_) Resume();
-    closing_marker_ = {};
+    closing_fence_ = {};
+    ++reports_;
   }
-  marker->ThrowFailure();
+  throw Error(*outcome.failure);
 }
 
 void Queue::Close() noexcept {
   try {
     const std::lock_guard guard(lock_);
-    closing_marker_ = FenceLocked();
+    closing_fence_ = FenceLocked();
     closed_ = true;
   } catch (...) {
     LogCurrentError("releasing a stream");
@@ -103,10 +113,7 @@ Queue::Progress Queue::TryFinish() noexcept {
   {
     const std::lock_guard guard(lock_);
     if (!pending_.empty() || reached_ < covered_ || finished_.exchange(true)) return {};
-    if (closing_marker_ && closing_marker_->failure() != nullptr) {
-      progress.failure = *closing_marker_->failure();
-    }
-    closing_marker_ = {};
+    progress.failure = std::exchange(closing_fence_, {}).Failure();
   }
   DropReached();
   OnFinish();
@@ -152,18 +159,24 @@ bool Queue::Collect() noexcept {
 
 bool Queue::DropReached() noexcept {
   Held dropped;
-  const std::lock_guard guard(lock_);
+  std::unique_lock lock(lock_);
   try {
     for (; !pending_.empty() && pending_.front().marker->Done(); pending_.pop_front()) {
       reached_ = std::max(reached_.load(), pending_.front().epoch);
     }
   } catch (...) {
-    LogCurrentError("polling a stream");
+    Log(POLYDEV_LOG_INFO, "a stream will be polled again later: ", CurrentError().what());
   }
   while (!held_.empty() && held_.begin()->first <= reached_) {
     dropped.insert(dropped.end(), held_.extract(held_.begin()));
   }
-  return !held_.empty();
+  const bool left = !held_.empty();
+  if (dropped.empty()) return left;
+  ++dropping_;
+  lock.unlock();
+  dropped.clear();
+  --dropping_;
+  return left;
 }
 
 void Queue::TakeOverFailure(const Marker& marker) const {

@@ -57,8 +57,15 @@ class Queue : public RefCounted {
   };
   virtual Progress Query() = 0;
   Ref<Marker> Mark(uint32_t flags);
-  // Throws on timeout, and otherwise throws and clears the error of the queued work.
-  void Synchronize(const Deadline& deadline);
+  // Synchronising takes two steps, so that a device can wait for all its queues before it clears
+  // the error of any. Await throws if the work is not seen to end; Report throws and clears its
+  // error.
+  struct Outcome {
+    std::optional<Error> failure;
+    uint64_t reports_before;
+  };
+  Outcome Await(const Deadline& deadline);
+  void Report(const Outcome& outcome);
   // The stream is gone: nothing more is queued, and no call reaches a native stream but to destroy
   // it.
   void Close() noexcept;
@@ -94,6 +101,13 @@ class Queue : public RefCounted {
     uint64_t epoch;
     Ref<Marker> marker;
   };
+  // A marker for the end of an epoch or, if the queue was idle, how its work has ended.
+  struct Fence {
+    std::optional<Error> Failure() const;
+
+    Ref<Marker> marker;
+    std::optional<Error> failure;
+  };
   using Held = std::multimap<uint64_t, Ref<RefCounted>>;
 
   virtual Ref<Marker> Record(uint32_t flags) = 0;
@@ -103,9 +117,8 @@ class Queue : public RefCounted {
 
   // These need `lock_`.
   Ref<Marker> MarkLocked(uint32_t flags);
-  // Ends the epoch. Returns a marker for its end, or null if it has been reached and nothing
-  // failed.
-  Ref<Marker> FenceLocked();
+  // Ends the epoch.
+  Fence FenceLocked();
   void InsertLocked(uint64_t epoch, Ref<RefCounted> object) noexcept;
 
   // Releases outside the lock, since that may run a caller's code. Returns whether any are left.
@@ -125,7 +138,9 @@ class Queue : public RefCounted {
   std::deque<Pending> pending_;
   Held held_;
   bool closed_ = false;
-  Ref<Marker> closing_marker_;  // Until its failure, if any, has been reported.
+  Fence closing_fence_;  // Until its failure, if any, has been reported.
+  uint64_t reports_ = 0;
+  std::atomic<int> dropping_ = 0;  // Threads that are releasing what was held.
 };
 
 }  // namespace polydev::core

@@ -9,16 +9,7 @@
 namespace polydev::core {
 namespace {
 
-class HostCallOperation final : public PlainOperation<HostCallOperation> {
- public:
-  explicit HostCallOperation(Ref<HostCall> call) : call_(std::move(call)) {}
-
-  const char* name() const override { return "host function"; }
-  void Run(Queue& queue) override { queue.CallHost(call_); }
-
- private:
-  Ref<HostCall> call_;
-};
+constinit std::atomic<uint64_t> streams_made = 0;
 
 class WaitOperation final : public PlainOperation<WaitOperation> {
  public:
@@ -40,6 +31,7 @@ Ref<Stream> Stream::Create(Device& device, int32_t priority) {
   }
   auto stream = Ref<Stream>::Adopt(new Stream(device, priority, false));
   stream->StartQueue();
+  PrecedeExitHandlers();
   return stream;
 }
 
@@ -49,54 +41,86 @@ Ref<Stream> Stream::Wrap(Device& device, void* native, uint32_t flags) {
   auto stream = Ref<Stream>::Adopt(new Stream(device, POLYDEV_PRIORITY_NORMAL, true));
   stream->queue_ =
       DeviceQueues::Of(device).Add([&] { return WrapNativeQueue(device, native, flags); }).get();
+  if (Validating()) Validator::Get().Identify(stream->id_, native, true);
   return stream;
 }
 
+Stream::Stream(Device& device, int32_t priority, bool wrapped)
+    : id_{++streams_made, &device}, priority_(priority), wrapped_(wrapped) {}
+
 Stream::~Stream() {
+  if (Observing() && !Exiting()) ObserveRelease(id_);
   Queue* queue = queue_.load();
-  if (queue != nullptr && !queue->stale() && !Exiting()) DeviceQueues::Of(device_).Retire(*queue);
+  if (queue != nullptr && !queue->stale() && !Exiting()) DeviceQueues::Of(device()).Retire(*queue);
 }
 
 void Stream::StartQueue() {
-  device_.RequireUsable();
-  const auto make = Has(device_.tables().stream) ? MakeNativeQueue : MakeWorkerQueue;
-  queue_ = DeviceQueues::Of(device_).Add([&] { return make(device_, priority_); }).get();
+  device().RequireUsable();
+  const auto make = Has(device().tables().stream) ? MakeNativeQueue : MakeWorkerQueue;
+  queue_ = DeviceQueues::Of(device()).Add([&] { return make(device(), priority_); }).get();
 }
 
 Queue& Stream::RestartAfterFork() {
   if (wrapped_) {
-    device_.Fail(POLYDEV_USED_AFTER_FORK,
-                 "this stream was wrapped before the process was forked; wrap it again");
+    device().Fail(POLYDEV_USED_AFTER_FORK,
+                  "this stream was wrapped before the process was forked; wrap it again");
   }
   const std::lock_guard guard(restart_lock_);
   if (queue_.load()->stale()) StartQueue();
   return *queue_.load();
 }
 
-void Stream::CallHost(Ref<HostCall> call) { Submit(HostCallOperation(std::move(call))); }
+void Stream::SubmitObserved(Operation& operation, std::span<const Access> accesses,
+                            const Notes* awaited) {
+  Queue& queue = UsableQueue();
+  ObserveOperation(id_, queue, operation.name(), accesses, awaited,
+                   [&] { RecordingUses(queue, accesses, [&] { queue.Enqueue(operation); }); });
+}
 
-void Stream::Follow(Ref<Marker> marker) {
-  marker->device().RequireCallable();
-  Submit(WaitOperation(std::move(marker)));
+void Stream::CallHost(Ref<HostCall> call) {
+  Submit(HostCallOperation(Observing() ? ObserveHostCall(id_, std::move(call)) : std::move(call)));
+}
+
+Recorded Stream::Record(bool timed) {
+  Queue& queue = UsableQueue();
+  Notes notes = Observing() ? ObserveRecord(id_, queue) : Notes();
+  return {Point::Record(queue, timed), std::move(notes)};
+}
+
+void Stream::Follow(const Recorded& record) {
+  record.point.marker->device().RequireCallable();
+  WaitOperation operation(record.point.marker);
+  if (Observing()) {
+    SubmitObserved(operation, {}, &record.notes);
+  } else {
+    Submit(std::move(operation));
+  }
 }
 
 bool Stream::Idle() {
-  const Queue::Progress progress = UsableQueue().Query();
+  Queue& queue = UsableQueue();
+  const Notes notes = Observing() ? NotesOf(id_) : Notes();
+  const Queue::Progress progress = queue.Query();
+  if (progress.idle && Observing()) ObserveEnded(notes);
   if (progress.failure) throw Error(*progress.failure);
   return progress.idle;
 }
 
 void Stream::Synchronize(const Deadline& deadline) {
-  device_.RequireCallable();
-  OwnQueue().Synchronize(deadline);
+  device().RequireCallable();
+  Queue& queue = OwnQueue();
+  Queue::Outcome outcome{};
+  ObserveHostWait([&] { return NotesOf(id_); }, deadline, [&] { outcome = queue.Await(deadline); });
+  queue.Report(outcome);
 }
 
 void* Stream::Native() {
-  RequireNativeStreams(device_);
+  RequireNativeStreams(device());
   polydev_plugin_stream* handle = UsableQueue().handle();
   void* native = nullptr;
-  device_.Check(device_.tables().interop.native_stream(device_.handle(), handle, &native),
-                "native_stream");
+  device().Check(device().tables().interop.native_stream(device().handle(), handle, &native),
+                 "native_stream");
+  if (Validating()) Validator::Get().Identify(id_, native, false);
   return native;
 }
 
@@ -113,8 +137,12 @@ void RequireNativeStreams(const Device& device) {
 
 void SynchronizeDevice(Device& device, const Deadline& deadline) {
   device.RequireCallable();
-  DeviceQueues::Of(device).Synchronize(deadline);
+  DeviceQueues& queues = DeviceQueues::Of(device);
+  DeviceQueues::Outcomes outcomes;
+  ObserveHostWait([&] { return NotesOfAll(&device); }, deadline,
+                  [&] { outcomes = queues.Await(deadline); });
   device.RequireUsable();
+  queues.Report(outcomes);
 }
 
 }  // namespace polydev::core

@@ -12,42 +12,54 @@
 #include "core/base/lock.h"
 #include "core/base/ref.h"
 #include "core/device/device.h"
+#include "core/stream/observation.h"
 #include "core/stream/operation.h"
+#include "core/stream/point.h"
 #include "core/stream/queue.h"
 #include "core/stream/resource.h"
+#include "core/validate/handles.h"
 
 namespace polydev::core {
 
-class Stream final : public RefCounted {
+// One record of an event.
+struct Recorded {
+  Point point;
+  Notes notes;
+};
+
+class Stream final : public RefCounted, public Quarantined {
  public:
   static Ref<Stream> Create(Device& device, int32_t priority);
   static Ref<Stream> Wrap(Device& device, void* native, uint32_t flags);
 
-  Device& device() const { return device_; }
+  Device& device() const { return *id_.device; }
+  const StreamId& id() const { return id_; }
   int32_t priority() const { return priority_; }
 
   // The submission point. Whatever must see every operation attaches here. It is inlined, and takes
-  // the operation's own type, so that on a native stream all of it can stay in registers.
+  // the operation's own type, so that on a native stream all of it can stay in registers; for the
+  // same reason, only copies have their address taken.
   template <std::derived_from<Operation> Op, class Accesses = std::array<Access, 0>>
   [[gnu::always_inline]] void Submit(Op&& operation, Accesses accesses = {}) {
+    if (Observing()) [[unlikely]] {
+      Op observed(std::forward<Op>(operation));
+      SubmitObserved(observed, Accesses(accesses), nullptr);
+      return;
+    }
     Queue& queue = UsableQueue();
-    try {
+    RecordingUses(queue, accesses, [&]() __attribute__((always_inline)) {
       if (queue.handle() != nullptr) {
         operation.Run(queue);
       } else {
         Op queued(std::forward<Op>(operation));
         queue.Enqueue(queued);
       }
-    } catch (...) {
-      RecordUses(queue, accesses);  // A part of it may have been queued.
-      throw;
-    }
-    RecordUses(queue, accesses);
+    });
   }
 
   void CallHost(Ref<HostCall> call);
-  void Follow(Ref<Marker> marker);
-  Ref<Marker> Mark(uint32_t flags) { return UsableQueue().Mark(flags); }
+  Recorded Record(bool timed);
+  void Follow(const Recorded& record);
 
   // Both throw the error of the queued work; only Synchronize clears it.
   bool Idle();
@@ -56,6 +68,19 @@ class Stream final : public RefCounted {
   void* Native();
 
  private:
+  void SubmitObserved(Operation& operation, std::span<const Access> accesses, const Notes* awaited);
+
+  template <class Accesses, class Enqueue>
+  [[gnu::always_inline]] static void RecordingUses(Queue& queue, Accesses& accesses,
+                                                   const Enqueue& enqueue) {
+    try {
+      enqueue();
+    } catch (...) {
+      RecordUses(queue, accesses);  // A part of it may have been queued.
+      throw;
+    }
+    RecordUses(queue, accesses);
+  }
   [[gnu::always_inline]] static void RecordUse(Queue& queue, Resource* resource) {
     if (resource != nullptr) resource->RecordUse(queue, queue.epoch());
   }
@@ -70,12 +95,11 @@ class Stream final : public RefCounted {
     for (const Access& access : accesses) RecordUse(queue, access.range.resource);
   }
 
-  Stream(Device& device, int32_t priority, bool wrapped)
-      : device_(device), priority_(priority), wrapped_(wrapped) {}
+  Stream(Device& device, int32_t priority, bool wrapped);
   ~Stream() override;
 
   Queue& UsableQueue() {
-    device_.RequireUsable();
+    device().RequireUsable();
     return OwnQueue();
   }
   Queue& OwnQueue() {
@@ -87,7 +111,7 @@ class Stream final : public RefCounted {
   [[gnu::cold]] Queue& RestartAfterFork();
   void StartQueue();
 
-  Device& device_;
+  const StreamId id_;
   std::atomic<Queue*> queue_ = nullptr;  // The device's DeviceQueues owns it.
   const int32_t priority_;
   const bool wrapped_;

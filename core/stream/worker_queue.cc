@@ -102,8 +102,9 @@ class WorkerQueue final : public Queue {
   void Keep(Ref<RefCounted> /*object*/) noexcept override {}
 
   Progress Query() override {
-    const uint64_t appended = appended_.load(std::memory_order_acquire);
-    if (position_->done.load(std::memory_order_acquire) < appended) return {};
+    // Under the lock, or a submitter could read an old epoch while its record is still unseen here.
+    const std::lock_guard guard(append_lock_);
+    if (position_->done.load(std::memory_order_acquire) < count_) return {};
     return {.idle = true, .failure = Failure()};
   }
 
@@ -165,6 +166,7 @@ class WorkerQueue final : public Queue {
                     "; use fewer streams");
     }
     thread_ = Thread::kAwake;
+    PrecedeExitHandlers();
   }
 
   void Work() {
@@ -243,7 +245,7 @@ class WorkerQueue final : public Queue {
   uint64_t count_ = 0;
   Thread thread_ = Thread::kNone;
   bool stop_when_empty_ = false;
-  alignas(64) std::atomic<uint64_t> appended_ = 0;  // `count_`, for readers without the lock.
+  alignas(64) std::atomic<uint64_t> appended_ = 0;  // `count_`, for the worker.
   RecordList records_;
 };
 

@@ -89,8 +89,8 @@ typedef struct polydev_plugin {
   polydev_status (*device_open)(polydev_plugin_context* context, uint32_t ordinal,
                                 polydev_plugin_device** device);
 
-  // Undoes `device_open`, after everything made from the device is gone. A device that is open
-  // when the process exits is not closed.
+  // Undoes `device_open`, after everything made from the device is gone. The core keeps its
+  // devices open until the process ends, so today only `polydev conform` calls this.
   polydev_status (*device_close)(polydev_plugin_device* device);
 
   // Allocates `size` bytes, aligned as described. Exhaustion is POLYDEV_OUT_OF_MEMORY, and leaves

@@ -196,6 +196,21 @@ TEST_P(Faults, AHangingHookIsATimeoutAndHoldsUpNothingElse) {
   ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize(1ms); });
 }
 
+TEST(FailingQueries, LeaveTheWorkPending) {
+  UseSim(1);
+  SetEnv("POLYDEV_SIM_FAULTS", "event_query:fail@1,event_query:fail@2,stream_query:fail@2");
+  const Device device("sim");
+  {
+    const Stream stream = Stream::Create(device);
+    const Gate gate(stream);
+    stream.Fill(Buffer::Allocate(device, 1), 1, 'x');
+    ExpectError(POLYDEV_FAILED, [&] { stream.Synchronize(); }, {"the hook stream_query"});
+    EXPECT_FALSE(stream.Record().Query());
+    EXPECT_EQ(SimCount(device, "allocations"), 1);
+  }
+  ExpectSimIsClean();
+}
+
 TEST(FailingEvents, NeverLetMemoryBeFreedUnderQueuedWork) {
   UseSim(1);
   SetEnv("POLYDEV_LOG", "error");

@@ -213,6 +213,37 @@ TEST(Exhaustion, WaitsForAReleasedBufferThatIsStillInUse) {
   EXPECT_EQ(Buffer::Allocate(device, 80 * kMiB).size(), 80 * kMiB);
 }
 
+TEST(Exhaustion, FindsABufferThatAFinishedHostFunctionHeld) {
+  UseSim(1);
+  SetEnv("POLYDEV_SIM_MEMORY", "100MiB");
+  const Device device("sim");
+  const Stream stream = Stream::Create(device);
+  const Gate gate(stream);
+  stream.CallHost([held = Buffer::Allocate(device, 80 * kMiB)] {});
+  const Event event = stream.Record();
+  gate.Open();
+  event.Synchronize();
+  EXPECT_EQ(Buffer::Allocate(device, 80 * kMiB).size(), 80 * kMiB);
+}
+
+// Freeing too early unmaps the buffer under the worker.
+TEST(Release, IsSafeWhileAnotherThreadFindsTheStreamIdle) {
+  const Device cpu("cpu");
+  const Stream stream = Stream::Create(cpu);
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) stream.Synchronize();
+  });
+  const Bytes expected(64, 7);
+  Bytes seen(64);
+  for (int round = 0; round < 20'000; ++round) {
+    const Buffer buffer = Buffer::Allocate(cpu, 64);
+    std::memset(buffer.data(), 7, 64);
+    stream.Copy(seen.data(), buffer, 64);
+  }
+  stream.Synchronize();
+  EXPECT_EQ(seen, expected);
+}
+
 TEST(Exhaustion, IsReportedWithItsFiguresAndDoesNotWaitForEver) {
   UseSim(1);
   SetEnv("POLYDEV_SIM_MEMORY", "100MiB");

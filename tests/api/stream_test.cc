@@ -260,6 +260,40 @@ TEST_P(HeldStreams, SurviveACallbackThatThrows) {
   ExpectError(POLYDEV_FAILED, [&] { stream.Synchronize(); });
 }
 
+TEST_P(HeldStreams, KeepEachErrorUntilOneCallHasReportedIt) {
+  const Stream slow = Stream::Create(device);
+  const Stream first = Stream::Create(device);
+  const Stream second = Stream::Create(device);
+  const Gate gate(slow);
+  first.CallHost([] { return POLYDEV_OUT_OF_MEMORY; });
+  second.CallHost([] { return POLYDEV_UNAVAILABLE; });
+  ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize(kMoment); });
+  gate.Open();
+  ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { device.Synchronize(); });
+  ExpectError(POLYDEV_UNAVAILABLE, [&] { second.Synchronize(0ns); });
+  device.Synchronize();
+}
+
+TEST_P(HeldStreams, LoseNoErrorToAThreadThatReportsAnOlderOne) {
+  const Stream stream = Stream::Create(device);
+  // Two statuses in turn, so that each is known apart from the one before.
+  const auto status_of = [](int round) -> polydev_status {
+    return round % 2 == 0 ? POLYDEV_OUT_OF_MEMORY : POLYDEV_UNAVAILABLE;
+  };
+  std::atomic<polydev_status> seen_by_other = POLYDEV_OK;
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const polydev_status status = Api().stream_synchronize(stream.get(), POLYDEV_FOREVER);
+      if (status != POLYDEV_OK) seen_by_other = status;
+    }
+  });
+  for (int round = 0; round < 500 && !HasFailure(); ++round) {
+    stream.CallHost([status = status_of(round)] { return status; });
+    if (Api().stream_synchronize(stream.get(), POLYDEV_FOREVER) == status_of(round)) continue;
+    EXPECT_TRUE(Eventually([&] { return seen_by_other == status_of(round); })) << round;
+  }
+}
+
 TEST(Current, DeviceAndStreamBelongToTheThreadAndGuardsRestoreThem) {
   UseSim(2);
   const Device first("sim:0");

@@ -73,7 +73,7 @@ TEST_F(Installed, RunsTheReadmesExample) {
   ASSERT_FALSE(example.empty());
   ExpectMentions(ReadFile(DataPath("README.md")), {"```cpp\n" + example + "```"});
   Succeeds({"c++", "-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror",
-            WriteFile("hello.cc", example), "-I", prefix + "/include", "-ldl"});
+            WriteFile("hello.cc", example), "-I", "moved tree/include", "-ldl"});
   UseSim(2);
   EXPECT_EQ(Succeeds({"./a.out", "sim:1"}), "sim:1 holds 1.5\n");
 }

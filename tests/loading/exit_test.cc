@@ -43,6 +43,18 @@ TEST(Exit, AStaticDestructorReachesNoDriver) {
   EXPECT_EQ(FakeLog(), "acme loaded\nacme init\nacme device_open\nacme mem_alloc\n");
 }
 
+TEST(Exit, IsSilentWhenTheMainThreadNeverCalledPolydev) {
+  const Outcome child = Fork([] {
+    std::jthread([] {
+      const Device cpu("cpu");
+      static const Buffer buffer = Buffer::Allocate(cpu, 16 * kMiB);
+      static const Bytes host(16 * kMiB);
+      for (int i = 0; i < 100; ++i) Stream().Copy(buffer, host.data(), host.size());
+    }).join();
+  });
+  EXPECT_EQ(child.status, 0) << child.err;
+}
+
 TEST(Exit, IsNotHeldUpByAHookThatHangs) {
   UseSim(1, "stream");
   SetEnv("POLYDEV_SIM_FAULTS", "copy:hang");

@@ -37,7 +37,11 @@ void QueryEvent(benchmark::State& state) {
 void QueryEventDirectly(benchmark::State& state) {
   const auto& table = *static_cast<const polydev_stream_table*>(
       NullPlugin().get_table(nullptr, 0, POLYDEV_TABLE_STREAM));
-  Repeat(state, POLYDEV_NOT_READY, [&] { return table.event_query(nullptr, nullptr); });
+  Repeat(state, POLYDEV_NOT_READY, [&] {
+    polydev_status outcome = POLYDEV_OK;
+    const polydev_status status = table.event_query(nullptr, nullptr, &outcome);
+    return status != POLYDEV_OK ? status : outcome;
+  });
 }
 
 // Between two buffers, so that both bounds are checked and both uses recorded.

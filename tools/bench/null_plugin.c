@@ -69,13 +69,21 @@ static polydev_status destroy_event(polydev_plugin_device* device, polydev_plugi
   return POLYDEV_OK;
 }
 
-static polydev_status query_event(polydev_plugin_device* device, polydev_plugin_event* event) {
-  return POLYDEV_NOT_READY;
+static polydev_status query_stream(polydev_plugin_device* device, polydev_plugin_stream* stream,
+                                   polydev_status* outcome) {
+  *outcome = POLYDEV_OK;
+  return POLYDEV_OK;
+}
+
+static polydev_status query_event(polydev_plugin_device* device, polydev_plugin_event* event,
+                                  polydev_status* outcome) {
+  *outcome = POLYDEV_NOT_READY;
+  return POLYDEV_OK;
 }
 
 static polydev_status wait_event(polydev_plugin_device* device, polydev_plugin_event* event,
-                                 uint64_t timeout_ns) {
-  return POLYDEV_NOT_READY;
+                                 uint64_t timeout_ns, polydev_status* outcome) {
+  return query_event(device, event, outcome);
 }
 
 static const void* get_table(polydev_plugin_context* context, uint32_t ordinal, const char* name) {
@@ -83,7 +91,7 @@ static const void* get_table(polydev_plugin_context* context, uint32_t ordinal, 
       .size = sizeof kStreams,
       .stream_create = create_stream,
       .stream_destroy = on_stream,
-      .stream_query = on_stream,
+      .stream_query = query_stream,
       .stream_resume = on_stream,
       .stream_wait_event = queue_wait,
       .event_record = record,

@@ -45,6 +45,8 @@ typedef struct polydev_device_properties {
   const char* plugin_path;
   const char* kernel_formats;  // Best first, separated by commas; "" if it takes no kernels.
   const polydev_device_info* info;
+  uint32_t ordinal;  // Its plugin's number for it, before the core applied a mask.
+  uint32_t reserved;
 } polydev_device_properties;
 
 // Opens nothing. Set `properties->size` first.
@@ -66,8 +68,8 @@ POLYDEV_EXPORT polydev_status polydev_device_current(polydev_device** device);
 POLYDEV_EXPORT polydev_status polydev_device_set_current(polydev_device* device,
                                                          polydev_device** previous);
 
-// Synchronises every stream of the device, released ones included, and reports the first error.
-// Opens nothing.
+// Synchronises every stream of the device, released ones included. If several have failed, it
+// reports and clears one error in each call. Opens nothing.
 POLYDEV_EXPORT polydev_status polydev_device_synchronize(polydev_device* device,
                                                          uint64_t timeout_ns);
 

@@ -1,4 +1,5 @@
-// The library itself: its version, its errors and its backends. See polydev.h for the common rules.
+// The library itself: its version, errors, backends and named ranges. See polydev.h for the common
+// rules.
 #ifndef POLYDEV_LIBRARY_H_
 #define POLYDEV_LIBRARY_H_
 
@@ -48,5 +49,11 @@ typedef void (*polydev_fact_visitor)(void* data, const char* section, const char
 // the launcher and the default places. `visit` is a callback, run on this thread before the call
 // returns. Starts every permitted backend. Malformed variables are facts here, not errors.
 POLYDEV_EXPORT polydev_status polydev_diagnose(polydev_fact_visitor visit, void* data);
+
+// Open and close a named range on this thread. Ranges nest, 4096 deep at most. POLYDEV_TRACE draws
+// them, and POLYDEV_VALIDATE names them in its messages; both keep the first 1024 bytes of `name`.
+// Callback-safe.
+POLYDEV_EXPORT polydev_status polydev_range_begin(const char* name);
+POLYDEV_EXPORT polydev_status polydev_range_end(void);
 
 #endif  // POLYDEV_LIBRARY_H_

@@ -13,13 +13,16 @@
 #define POLYDEV_LIBRARY_NAME "libpolydev.so.1"
 
 // Opens the library of the installed tree that this header was compiled from. A relative include
-// path is not followed, since it would lead from the working directory.
+// path is followed from the program's folder, never from the working directory.
 static inline void* polydev_open_beside_header(void) {
   const char* header = __FILE__;
+  const char* header_name = strrchr(header, '/');
   char path[4096];
-  if (header[0] != '/' || getauxval(AT_SECURE) != 0) return NULL;
-  const int length = snprintf(path, sizeof path, "%.*s/../../lib/" POLYDEV_LIBRARY_NAME,
-                              (int)(strrchr(header, '/') - header), header);
+  if (header_name == NULL || getauxval(AT_SECURE) != 0) return NULL;
+  // The dynamic linker replaces $ORIGIN with the folder of the file that calls it.
+  const int length =
+      snprintf(path, sizeof path, "%s%.*s/../../lib/" POLYDEV_LIBRARY_NAME,
+               header[0] == '/' ? "" : "$ORIGIN/", (int)(header_name - header), header);
   return length > 0 && (size_t)length < sizeof path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
 }
 

@@ -7,9 +7,10 @@
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
 //    explains it. Flags and descriptor members that this release does not know are refused.
 //  - Ownership. A stream, event, buffer, module or kernel that a call gives out is a reference,
-//    which the caller releases once. Releasing never blocks, and is safe while work is queued: the
-//    object lives on until that work ends. Retain and release ignore NULL. Devices, and strings
-//    that the library returns, last as long as the process.
+//    which the caller releases once. That is safe while work is queued: the object lives on until
+//    the work ends. Releasing does not wait for it, except for a stream whose driver refuses to
+//    record an event. Retain and release ignore NULL. Devices, and strings that the library
+//    returns, last as long as the process.
 //  - NULL. A NULL device is the thread's current device. A NULL stream is the thread's current
 //    stream on the device that the call concerns.
 //  - Callbacks. Inside one, only the functions marked "callback-safe" work, as do retain and
@@ -83,7 +84,9 @@
   X(fill)                    \
   X(launch)                  \
   X(call_host)               \
-  X(call_native)
+  X(call_native)             \
+  X(range_begin)             \
+  X(range_end)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

@@ -1,7 +1,8 @@
 // Streams, events and host functions. See polydev.h for the common rules.
 //
 // Work on a stream runs in order. After an error in queued work the stream skips later work, and
-// its events complete with that error, until synchronising the stream reports and clears it.
+// its events complete with that error, until synchronising the stream reports and clears it. A
+// driver that cannot take work back may still run what was queued before the error occurred.
 //
 // Queueing normally returns at once. The exception is a native stream that has to follow something
 // that only the host can do: wait for another backend's event, stage a copy between devices, or run

@@ -5,6 +5,10 @@
 // work until `stream_resume`, and each event behind the error completes with it, as does a stream
 // that waits for such an event. A driver that cannot take work back may let it run, but the error
 // is reported all the same. POLYDEV_DEVICE_LOST speaks of the hook's own device only.
+//
+// A query's own status says only whether the driver could be asked; if not, the work counts as
+// still running. Any outcome but POLYDEV_NOT_READY says that it is over, and that its memory may be
+// freed. Explain a failed outcome with `*outcome = host->fail(...)`.
 #ifndef POLYDEV_TABLES_STREAM_H_
 #define POLYDEV_TABLES_STREAM_H_
 
@@ -34,8 +38,10 @@ typedef struct polydev_stream_table {
   // Destroys a stream whose work has ended. Its events stay valid.
   polydev_status (*stream_destroy)(polydev_plugin_device* device, polydev_plugin_stream* stream);
 
-  // POLYDEV_NOT_READY while work or events are queued; then POLYDEV_OK or the stream's error.
-  polydev_status (*stream_query)(polydev_plugin_device* device, polydev_plugin_stream* stream);
+  // Sets `*outcome` to POLYDEV_NOT_READY while work or events are queued; then to POLYDEV_OK or the
+  // stream's error.
+  polydev_status (*stream_query)(polydev_plugin_device* device, polydev_plugin_stream* stream,
+                                 polydev_status* outcome);
 
   // Forgets the stream's error, so that later work runs.
   polydev_status (*stream_resume)(polydev_plugin_device* device, polydev_plugin_stream* stream);
@@ -53,14 +59,14 @@ typedef struct polydev_stream_table {
   // Destroys an event that has completed and that no queued work waits for.
   polydev_status (*event_destroy)(polydev_plugin_device* device, polydev_plugin_event* event);
 
-  // POLYDEV_NOT_READY, or how the work before the event ended. After any other answer the core
-  // takes that work to be over, and may free its memory.
-  polydev_status (*event_query)(polydev_plugin_device* device, polydev_plugin_event* event);
+  // Sets `*outcome` to POLYDEV_NOT_READY, or to how the work before the event ended.
+  polydev_status (*event_query)(polydev_plugin_device* device, polydev_plugin_event* event,
+                                polydev_status* outcome);
 
   // Like `event_query`, but may first block for up to `timeout_ns`. The core calls it again until
   // its own deadline, so a driver with no timed wait can simply answer at once.
   polydev_status (*event_wait)(polydev_plugin_device* device, polydev_plugin_event* event,
-                               uint64_t timeout_ns);
+                               uint64_t timeout_ns, polydev_status* outcome);
 } polydev_stream_table;
 
 #endif  // POLYDEV_TABLES_STREAM_H_

@@ -67,8 +67,9 @@ class Device {
     return memory;
   }
 
-  void Synchronize(Timeout timeout = kForever) const {
-    detail::CheckWait(Api().device_synchronize(device_, detail::Nanoseconds(timeout)));
+  // Returns false only if the process is exiting, which drops queued work.
+  bool Synchronize(Timeout timeout = kForever) const {
+    return detail::CheckWait(Api().device_synchronize(device_, detail::Nanoseconds(timeout)));
   }
 
   void* native() const {

@@ -48,7 +48,9 @@ namespace detail {
 // An exception in a thread that is still working when main returns would abort a process that is
 // about to end well. So such a thread first gives it time to end.
 inline void YieldToExit(polydev_status status) {
-  if (status == POLYDEV_SHUTTING_DOWN && syscall(SYS_gettid) != getpid()) {
+  static thread_local bool yielded = false;
+  if (status == POLYDEV_SHUTTING_DOWN && syscall(SYS_gettid) != getpid() &&
+      !std::exchange(yielded, true)) {
     std::this_thread::sleep_for(std::chrono::seconds(5));
   }
 }
@@ -62,6 +64,18 @@ inline void Check(polydev_status status) {
   throw Error(status, Api().last_error());
 }
 
+// A named range of this thread until the end of the scope.
+class Range {
+ public:
+  explicit Range(const char* name) { Check(api_.range_begin(name)); }
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+  ~Range() { api_.range_end(); }
+
+ private:
+  const polydev_api& api_ = Api();
+};
+
 namespace detail {
 
 inline bool IsReady(polydev_status status) {
@@ -69,13 +83,12 @@ inline bool IsReady(polydev_status status) {
   return status == POLYDEV_OK;
 }
 
-// Destructors of static objects often synchronise. No work runs by then, so that is no error.
-inline void CheckWait(polydev_status status) {
-  if (status == POLYDEV_SHUTTING_DOWN) {
-    YieldToExit(status);
-  } else {
-    Check(status);
-  }
+// Destructors of static objects often synchronise, and must not throw. So once the process is
+// exiting, each Synchronize returns false: no work runs any more, but some may have been dropped.
+inline bool CheckWait(polydev_status status) {
+  YieldToExit(status);
+  if (status != POLYDEV_SHUTTING_DOWN) Check(status);
+  return status == POLYDEV_OK;
 }
 
 inline uint64_t Nanoseconds(Timeout timeout) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
 #include <initializer_list>
 #include <optional>
 #include <type_traits>
@@ -23,6 +24,12 @@ inline polydev_wrap_desc WrapDesc(Device device, void* native, uint32_t flags) {
   return desc;
 }
 
+// Only a status can pass through a driver, so the text would otherwise be lost.
+inline polydev_status ReportThrown(const std::exception& exception, polydev_status status) {
+  (void)std::fprintf(stderr, "polydev: a callback threw: %s\n", exception.what());
+  return status;
+}
+
 // A C++ callable as a callback. It may return a status; an exception counts as a failure.
 template <class Function, class... Args>
 polydev_status InvokeCallable(void* callable, Args... args) {
@@ -35,7 +42,9 @@ polydev_status InvokeCallable(void* callable, Args... args) {
       return function(args...);
     }
   } catch (const Error& error) {
-    return error.status();
+    return ReportThrown(error, error.status());
+  } catch (const std::exception& exception) {
+    return ReportThrown(exception, POLYDEV_FAILED);
   } catch (...) {
     return POLYDEV_FAILED;
   }
@@ -64,8 +73,9 @@ class Event : public detail::Handle<Event, polydev_event, &polydev_api::event_re
 
   bool Query() const { return detail::IsReady(Api().event_query(get())); }
 
-  void Synchronize(Timeout timeout = kForever) const {
-    detail::CheckWait(Api().event_synchronize(get(), detail::Nanoseconds(timeout)));
+  // Returns false only if the process is exiting, which drops queued work.
+  bool Synchronize(Timeout timeout = kForever) const {
+    return detail::CheckWait(Api().event_synchronize(get(), detail::Nanoseconds(timeout)));
   }
 
   // Nothing while either is pending.
@@ -115,8 +125,9 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
 
   bool Query() const { return detail::IsReady(Api().stream_query(get())); }
 
-  void Synchronize(Timeout timeout = kForever) const {
-    detail::CheckWait(Api().stream_synchronize(get(), detail::Nanoseconds(timeout)));
+  // Returns false only if the process is exiting, which drops queued work.
+  bool Synchronize(Timeout timeout = kForever) const {
+    return detail::CheckWait(Api().stream_synchronize(get(), detail::Nanoseconds(timeout)));
   }
 
   Event Record(Event event = Event::Create()) const {
