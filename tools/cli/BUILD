@@ -1,3 +1,8 @@
+cc_library(
+    name = "template",
+    textual_hdrs = glob(["template/*"]),
+)
+
 cc_binary(
     name = "polydev",
     srcs = glob([
@@ -5,5 +10,9 @@ cc_binary(
         "*.h",
     ]),
     visibility = ["//:__pkg__"],
-    deps = ["//core/include"],
+    deps = [
+        ":template",
+        "//core/include",
+        "//tools/conform",
+    ],
 )

@@ -5,6 +5,10 @@
 
 namespace polydev::cli {
 
+std::filesystem::path InstalledTree() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
 int Report(const Error& error) {
   // The library's message starts with the function that failed, which is no concern of our user's.
   std::string_view message = error.what();

@@ -2,8 +2,11 @@
 #ifndef POLYDEV_TOOLS_CLI_COMMANDS_H_
 #define POLYDEV_TOOLS_CLI_COMMANDS_H_
 
+#include <filesystem>
 #include <polydev/cxx/library.hpp>
 #include <string>
+
+#include "tools/conform/runner.h"
 
 namespace polydev::cli {
 
@@ -14,9 +17,15 @@ inline constexpr int kMalformed = 2;
 // Writes the error to standard error, and returns the exit status for it.
 int Report(const Error& error);
 
+// The tree that this program is installed in, wherever that is.
+std::filesystem::path InstalledTree();
+
 int List(bool json);
 int Doctor(bool json);
 int PrintPlace(const std::string& text, bool json);
+int NewPlugin(const std::string& name, const std::string& folder, bool json);
+int Conform(const conform::Options& options, const std::string& junit_path, bool json);
+int ListCases(const std::string& filter, bool json);
 
 }  // namespace polydev::cli
 

@@ -9,15 +9,14 @@
 namespace polydev::cli {
 namespace {
 
-// The command describes the tree that it is installed in, wherever that is.
 void LoadLibrary() {
-  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() /
-                      "lib" / POLYDEV_LIBRARY_NAME;
+  const auto beside = InstalledTree() / "lib" / POLYDEV_LIBRARY_NAME;
   Api(std::filesystem::exists(beside) ? beside.c_str() : nullptr);
 }
 
 int Run(int argc, char** argv) {
-  CLI::App app("Lists and checks the devices that Polydev can reach.", "polydev");
+  CLI::App app("Lists the devices that Polydev can reach, and writes and checks plugins.",
+               "polydev");
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", [] {
     LoadLibrary();
@@ -39,6 +38,34 @@ int Run(int argc, char** argv) {
   add("place", "Print the device that a place resolves to", [&] { return PrintPlace(place, json); })
       ->add_option("TEXT", place, "A place, such as cpu, gpu or sim:1")
       ->required();
+
+  std::string name;
+  std::string folder;
+  CLI::App* new_plugin = add("new-plugin", "Write a working seven-hook plugin",
+                             [&] { return NewPlugin(name, folder, json); });
+  new_plugin->add_option("NAME", name, "The type of its places, such as acme")->required();
+  new_plugin->add_option("DIR", folder, "The folder to write it in")->required();
+
+  conform::Options options;
+  std::string junit;
+  bool list = false;
+  CLI::App* conform = add("conform", "Run the conformance cases against a plugin", [&] {
+    return list ? ListCases(options.filter, json) : Conform(options, junit, json);
+  });
+  conform->add_option("PLUGIN", options.plugin, "A plugin's file, or a backend's name");
+  conform->add_option(
+      "--filter", options.filter,
+      "Cases or groups, such as 'copy,event.w*'; --filter=-huge leaves a group out");
+  conform->add_option("--seed", options.seed, "The seed of the cases' random choices")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  conform->add_option("--device", options.device, "The index of the device to test")
+      ->capture_default_str();
+  conform->add_option("--timeout", options.timeout, "Seconds for each case")
+      ->check(CLI::Range(0.001, 1e6))
+      ->capture_default_str();
+  conform->add_option("--junit", junit, "Write the results to this file too, as JUnit XML");
+  conform->add_flag("--list", list, "List the cases, and run none");
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,16 @@
+# If Polydev's tree has moved: make POLYDEV_PREFIX=/its/new/place
+POLYDEV_PREFIX ?= PLUGIN_PREFIX
+export POLYDEV_PREFIX
+CFLAGS ?= -O2 -g -Wall -Wextra
+
+libpolydev_PLUGIN_NAME.so: $(wildcard *.c *.h)
+	$(CC) -std=c11 -shared -fPIC -fvisibility=hidden -Wl,-z,defs -I"$$POLYDEV_PREFIX/include" \
+	  $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) $(LDLIBS)
+
+check: libpolydev_PLUGIN_NAME.so
+	"$$POLYDEV_PREFIX/bin/polydev" conform ./$<
+
+clean:
+	rm -f libpolydev_PLUGIN_NAME.so
+
+.PHONY: check clean

@@ -1,0 +1,8 @@
+cc_library(
+    name = "conform",
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-pthread"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = ["//core/include"],
+)

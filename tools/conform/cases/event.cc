@@ -1,0 +1,126 @@
+// Events and their times.
+#include <thread>
+
+#include "tools/conform/cases.h"
+#include "tools/conform/streams.h"
+
+namespace polydev::conform {
+namespace {
+
+using std::to_string;
+
+using namespace std::chrono_literals;
+
+void Query(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  for (int round = 0; round < 3; ++round) {  // Later rounds get events that a pool has used before.
+    const SlowDownload download(subject, unit, stream);
+    EventHandle event = Record(unit, stream);
+    ExpectOutcome(Poll("event_query", [&] { return QueryEvent(unit, event); }), POLYDEV_OK,
+                  "the event");
+    download.ExpectEnded("when event " + to_string(round + 1) + " has completed");
+    ExpectOutcome(QueryEvent(unit, event), POLYDEV_OK, "the event, asked again");
+    MUST(unit.stream, event_destroy, unit.handle, event);
+  }
+}
+
+void Wait(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  for (const std::chrono::nanoseconds timeout : {0ns, 1000ns, 10'000'000'000ns}) {
+    const SlowDownload download(subject, unit, stream);
+    EventHandle event = Record(unit, stream);
+    ExpectOutcome(Poll("event_wait", [&] { return WaitOnce(unit, event, timeout); }), POLYDEV_OK,
+                  "the event");
+    download.ExpectEnded("when a wait of " + to_string(timeout.count()) + " ns has succeeded");
+  }
+}
+
+void Timeout(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  Gate gate(unit, stream);
+  EventHandle event = Record(unit, stream);
+  const polydev_status outcomes[] = {QueryEvent(unit, event), WaitOnce(unit, event, 0ns),
+                                     WaitOnce(unit, event, kWhile)};
+  gate.Open("it returns after " + to_string(kWhile.count()) + " ms at most");
+  for (const polydev_status outcome : outcomes)
+    ExpectOutcome(outcome, POLYDEV_NOT_READY, "a held stream's event");
+  Finish(unit, stream);
+}
+
+void EarlierWorkOnly(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  StreamHandle waiter = NewStream(unit);
+  EventHandle event = Record(unit, stream);
+  Gate gate(unit, stream);
+  Record(unit, stream);
+  MUST(unit.stream, stream_wait_event, unit.handle, waiter, event);
+  ExpectOutcome(WaitFor(unit, event), POLYDEV_OK, "the event");
+  Finish(unit, waiter);
+  gate.Open("the event completes while later work is held");
+  Finish(unit, stream);
+}
+
+void OutlivesStream(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  EventHandle event = Record(unit, stream);
+  Finish(unit, stream);
+  MUST(unit.stream, stream_destroy, unit.handle, stream);
+  StreamHandle later = NewStream(unit);
+  ExpectOutcome(QueryEvent(unit, event), POLYDEV_OK, "an event whose stream is gone");
+  MUST(unit.stream, stream_wait_event, unit.handle, later, event);
+  Finish(unit, later);
+  MUST(unit.stream, event_destroy, unit.handle, event);
+}
+
+void Elapsed(Subject& subject) {
+  const Unit& unit = subject.unit();
+  NEED(unit, timing);
+  StreamHandle stream = NewStream(unit);
+  const auto before = std::chrono::steady_clock::now();
+  EventHandle start = Record(unit, stream, POLYDEV_RECORD_TIMED);
+  WaitFor(unit, start);
+  // With a host function the time passes in the stream, after both events were submitted.
+  if (unit.host_function.size != 0) {
+    Delay(unit, stream);
+  } else {
+    std::this_thread::sleep_for(kWhile);
+  }
+  EventHandle end = Record(unit, stream, POLYDEV_RECORD_TIMED);
+  WaitFor(unit, end);
+  // The device's clock may run a little apart from the host's.
+  const int64_t least = std::chrono::nanoseconds(kWhile).count() * 9 / 10;
+  const int64_t most =
+      std::chrono::nanoseconds(std::chrono::steady_clock::now() - before).count() * 11 / 10;
+  for (const int64_t sign : {1, -1}) {
+    int64_t time = 0;
+    MUST(unit.timing, elapsed, unit.handle, sign > 0 ? start : end, sign > 0 ? end : start, &time);
+    Expect(time * sign >= least && time * sign <= most,
+           "between " + to_string(least * sign) + " and " + to_string(most * sign) + " ns",
+           to_string(time));
+  }
+}
+
+constexpr Case kCases[] = {
+    {"event.query", "event_query", "An event completes only when the work before it has ended.",
+     Query},
+    {"event.wait", "event_wait", "A wait succeeds only when the work before the event has ended.",
+     Wait},
+    {"event.timeout", "event_wait", "A wait gives up at its timeout, as not ready.", Timeout},
+    {"event.earlier_work_only", "event_record",
+     "An event does not wait for work that was queued after it.", EarlierWorkOnly},
+    {"event.outlives_stream", "stream_destroy",
+     "A stream's events stay valid after it is destroyed.", OutlivesStream},
+    {"timing.elapsed", "elapsed",
+     "It gives the nanoseconds between the moments when two events completed.", Elapsed},
+};
+
+}  // namespace
+
+std::span<const Case> EventCases() { return kCases; }
+
+}  // namespace polydev::conform

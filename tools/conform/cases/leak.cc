@@ -1,0 +1,112 @@
+// Leaks. A driver may keep pools, so only growth that goes on round after round counts.
+#include <algorithm>
+
+#include "tools/conform/cases.h"
+#include "tools/conform/host_resources.h"
+#include "tools/conform/streams.h"
+
+namespace polydev::conform {
+namespace {
+
+using std::to_string;
+
+struct Gauge {
+  const char* what;
+  int64_t leak;  // Growth for each cycle that counts as one.
+  std::function<int64_t()> read;
+};
+
+void ExpectSteady(const std::string& cycle_name, int64_t cycles, const std::function<void()>& cycle,
+                  std::vector<Gauge> gauges = {}) {
+  gauges.push_back({"bytes of the host's heap", 8, [] { return Holdings::Now().heap_bytes; }});
+  gauges.push_back({"threads", 1, [] { return Holdings::Now().threads; }});
+  gauges.push_back({"file descriptors", 1, [] { return Holdings::Now().descriptors; }});
+  std::vector<int64_t> least_growth(gauges.size(), INT64_MAX);
+  std::vector<int64_t> before(gauges.size());
+  for (int round = 0; round < 3; ++round) {
+    for (size_t i = 0; i < gauges.size(); ++i) before[i] = gauges[i].read();
+    for (int64_t i = 0; i < cycles; ++i) cycle();
+    for (size_t i = 0; i < gauges.size(); ++i)
+      least_growth[i] = std::min(least_growth[i], gauges[i].read() - before[i]);
+  }
+  for (size_t i = 0; i < gauges.size(); ++i) {
+    Expect(least_growth[i] < gauges[i].leak * cycles * 9 / 10,
+           std::string("no steady growth in ") + gauges[i].what,
+           "each of 3 rounds of " + to_string(cycles) + " times " + cycle_name + " added " +
+               to_string(least_growth[i]) + " or more");
+  }
+}
+
+// The address sanitizer sets freed memory aside, which looks like a leak; it has its own check.
+std::vector<Gauge> ResidentMemory([[maybe_unused]] int64_t size) {
+#ifdef __SANITIZE_ADDRESS__
+  return {};
+#else
+  return {{"resident bytes", size / 2, [] { return Holdings::Now().resident_bytes; }}};
+#endif
+}
+
+void Memory(Subject& subject) {
+  const Unit& unit = subject.unit();
+  const Bytes bytes = subject.RandomBytes(unit.Modest(16 * kMiB) / 8);
+  const auto size = static_cast<int64_t>(bytes.size());
+  std::vector<Gauge> gauges = ResidentMemory(size);
+  if (unit.memory_info.size != 0 && unit.plugin.device_class != POLYDEV_CLASS_HOST) {
+    gauges.push_back({"bytes of the device's memory", size / 2, [&] {
+                        uint64_t free = 0;
+                        uint64_t total = 0;
+                        MUST(unit.memory_info, query, unit.handle, &free, &total);
+                        return static_cast<int64_t>(total - free);
+                      }});
+  }
+  ExpectSteady(
+      "allocating and freeing", 32, [&] { unit.Free(unit.Place(bytes), bytes.size()); }, gauges);
+}
+
+void Pinned(Subject& subject) {
+  const Unit& unit = subject.unit();
+  NEED(unit, pinned);
+  ExpectSteady(
+      "allocating and deallocating", 32,
+      [&] { MUST(unit.pinned, deallocate, unit.handle, unit.HostMemory(kMiB).data(), kMiB); },
+      ResidentMemory(kMiB));
+}
+
+void Streams(Subject& subject) {
+  const Unit& unit = subject.unit();
+  ExpectSteady("creating, using and destroying a stream", 100, [&] {
+    StreamHandle stream = NewStream(unit);
+    Finish(unit, stream);
+    MUST(unit.stream, stream_destroy, unit.handle, stream);
+  });
+}
+
+void Events(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  ExpectSteady("recording and destroying an event", 1000, [&] { Finish(unit, stream); });
+}
+
+void Devices(Subject& subject) {
+  Unit& unit = subject.unit();
+  ExpectSteady("closing and opening", 10, [&] {
+    MUST(unit.plugin, device_close, unit.handle);
+    MUST(unit.plugin, device_open, subject.context(), unit.ordinal, &unit.handle);
+  });
+}
+
+constexpr Case kCases[] = {
+    {"leak.memory", "mem_free", "Freeing gives the memory back.", Memory},
+    {"leak.pinned", "deallocate", "Deallocating gives pinned memory back.", Pinned},
+    {"leak.events", "event_destroy", "Destroying an event frees or reuses all that it held.",
+     Events},
+    {"leak.streams", "stream_destroy", "Destroying a stream frees or reuses all that it held.",
+     Streams},
+    {"leak.devices", "device_close", "Closing undoes opening.", Devices},
+};
+
+}  // namespace
+
+std::span<const Case> LeakCases() { return kCases; }
+
+}  // namespace polydev::conform

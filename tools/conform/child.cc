@@ -1,0 +1,180 @@
+#include "tools/conform/child.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <optional>
+#include <sstream>
+#include <system_error>
+#include <thread>
+
+namespace polydev::conform {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+template <size_t kSize>
+struct Text {
+  void Set(std::string_view text) { bytes[text.copy(bytes.data(), kSize - 1)] = '\0'; }
+  std::string Get() const { return {bytes.data(), strnlen(bytes.data(), kSize)}; }
+
+  std::array<char, kSize> bytes;
+};
+
+// Shared by parent and child. It holds no pointers, since a wild plugin may write over it.
+struct Mailbox {
+  std::atomic<bool> claimed;
+  std::atomic<bool> delivered;
+  Verdict verdict;
+  Text<64> hook;
+  Text<1024> expected;
+  Text<8192> actual;
+  std::array<Text<32>, 64> running;  // The hook that each thread is in.
+  Text<32> latest;                   // The last one that the first thread returned from.
+  std::atomic<uint32_t> threads;
+};
+Mailbox* mailbox = nullptr;
+
+Text<32>& RunningHook() {
+  thread_local const uint32_t slot = mailbox->threads++ % mailbox->running.size();
+  return mailbox->running.at(slot);
+}
+
+[[noreturn]] void Deliver(Verdict verdict, const char* hook, const std::string& expected,
+                          const std::string& actual) {
+  while (mailbox->claimed.exchange(true))
+    pause();  // Another thread was first, and ends the process.
+  mailbox->verdict = verdict;
+  mailbox->hook.Set(hook);
+  mailbox->expected.Set(expected);
+  mailbox->actual.Set(actual);
+  mailbox->delivered = true;
+  _exit(0);
+}
+
+[[noreturn]] void BeChild(const std::function<std::string()>& body, int output) {
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(output, STDOUT_FILENO);
+  dup2(output, STDERR_FILENO);
+  (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
+  try {
+    Deliver(Verdict::kPassed, "", "", body());
+  } catch (const std::exception& error) {
+    Fail("no error", error.what());
+  }
+}
+
+// Keeps the end of what the child writes, however much that is.
+void ReadOutput(int pipe, std::string& output) {
+  constexpr size_t kKept = 2000;
+  std::array<char, 65536> bytes;
+  const ssize_t size = read(pipe, bytes.data(), bytes.size());
+  if (size > 0) output.append(bytes.data(), static_cast<size_t>(size));
+  output.erase(0, output.size() - std::min(output.size(), kKept));
+}
+
+// Its wait status, or nothing if the time ran out.
+std::optional<int> Await(pid_t child, Clock::time_point end, int pipe, std::string& output) {
+  for (int status = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    const bool ended = waitpid(child, &status, WNOHANG) == child;
+    ReadOutput(pipe, output);
+    if (ended) return status;
+    if (Clock::now() > end) return std::nullopt;
+  }
+}
+
+void Explain(const std::optional<int>& status, std::chrono::duration<double> deadline,
+             Finding& finding) {
+  std::ostringstream text;
+  if (!status) {
+    text << "it hung, and was killed after " << deadline.count() << " s";
+  } else if (WIFSIGNALED(*status)) {
+    text << "it crashed with signal " << WTERMSIG(*status) << " (" << strsignal(WTERMSIG(*status))
+         << ")";
+  } else {
+    text << "it ended the process, with status " << WEXITSTATUS(*status);
+  }
+  for (const auto& running : mailbox->running) {
+    if (finding.hook.empty()) finding.hook = running.Get();
+  }
+  if (!finding.hook.empty()) {
+    text << ", inside " << finding.hook;
+  } else if (!mailbox->latest.Get().empty()) {
+    text << ", some time after " << mailbox->latest.Get() << " had returned";
+  }
+  finding.expected = "every hook returns, and the process goes on";
+  finding.actual = text.str();
+}
+
+}  // namespace
+
+Finding RunInChild(const std::function<std::string()>& body,
+                   std::chrono::duration<double> deadline) {
+  void* shared =
+      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  std::array<int, 2> pipe{};
+  if (shared == MAP_FAILED || pipe2(pipe.data(), O_CLOEXEC) != 0 ||
+      fcntl(pipe[0], F_SETFL, O_NONBLOCK) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot prepare a child process");
+  }
+  mailbox = new (shared) Mailbox{};
+  (void)std::fflush(nullptr);
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no status would come back.
+  const auto start = Clock::now();
+  const pid_t child = fork();
+  if (child < 0)
+    throw std::system_error(errno, std::generic_category(), "cannot start a child process");
+  if (child == 0) BeChild(body, pipe[1]);
+
+  Finding finding;
+  const auto status = Await(child, start + std::chrono::duration_cast<Clock::duration>(deadline),
+                            pipe[0], finding.output);
+  kill(-child, SIGKILL);
+  if (!status) {
+    kill(child, SIGKILL);
+    // One that is stuck in a kernel driver cannot be killed, and must not hold up the other cases.
+    Await(child, Clock::now() + std::chrono::seconds(5), pipe[0], finding.output);
+  }
+  finding.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  if (mailbox->delivered && mailbox->verdict <= Verdict::kSkipped) {
+    finding.verdict = mailbox->verdict;
+    finding.hook = mailbox->hook.Get();
+    finding.expected = mailbox->expected.Get();
+    finding.actual = mailbox->actual.Get();
+  } else {
+    Explain(status, deadline, finding);
+  }
+  munmap(shared, sizeof(Mailbox));
+  for (const int end : pipe) close(end);
+  return finding;
+}
+
+void Fail(const std::string& expected, const std::string& actual, const char* hook) {
+  Deliver(Verdict::kFailed, hook, expected, actual);
+}
+
+void Skip(const std::string& missing) { Deliver(Verdict::kSkipped, "", "", missing); }
+
+InHook::InHook(const char* hook) { RunningHook().Set(hook); }
+
+InHook::~InHook() {
+  Text<32>& running = RunningHook();
+  if (&running == mailbox->running.data()) mailbox->latest = running;
+  running.Set("");
+}
+
+}  // namespace polydev::conform

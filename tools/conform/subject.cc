@@ -1,0 +1,211 @@
+#include "tools/conform/subject.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+#include <cstring>
+#include <polydev/polydev.hpp>
+#include <sstream>
+
+namespace polydev::conform {
+namespace {
+
+using std::to_string;
+
+thread_local std::string last_report;
+
+// NOLINTBEGIN(modernize-avoid-variadic-functions): the C ABI's.
+polydev_status HostFail(polydev_status status, int64_t vendor_code, const char* format, ...) {
+  std::array<char, 1024> text{};
+  va_list arguments;
+  va_start(arguments, format);
+  (void)std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  last_report =
+      text.data() + (vendor_code != 0 ? " (vendor code " + to_string(vendor_code) + ")" : "");
+  return status;
+}
+
+void HostLog(uint32_t /*level*/, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  (void)std::vfprintf(stderr, (std::string(format) + "\n").c_str(), arguments);
+  va_end(arguments);
+}
+// NOLINTEND(modernize-avoid-variadic-functions)
+
+// As the core does, for a plugin whose header is newer.
+template <class T>
+struct WithRoom {
+  T value;
+  char room[4096];
+};
+
+constexpr WithRoom<polydev_host> kHost = {
+    {.size = sizeof(polydev_host),
+     .fail = HostFail,
+     .log = HostLog,
+     .at_exit = [](void (*)(void*), void*) -> polydev_status { return POLYDEV_OK; }}};
+
+template <class Table>
+void CopyTable(const void* theirs, Table& ours) {
+  if (theirs != nullptr)
+    std::memcpy(&ours, theirs,
+                std::min<size_t>(*static_cast<const uint32_t*>(theirs), sizeof ours));
+}
+
+uint64_t AddressOf(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+
+}  // namespace
+
+std::string Explain(polydev_status status) {
+  const std::string report = std::exchange(last_report, "");
+  return to_string(status) + " (" + Api().status_name(status) + ")" +
+         (report.empty() ? "" : ": " + report);
+}
+
+polydev_address Unit::Allocate(uint64_t size) const {
+  polydev_address address = 0;
+  const polydev_status status = TRY(plugin, mem_alloc, handle, size, &address);
+  if (status != POLYDEV_OK || address == 0) {
+    Fail("POLYDEV_OK and an address that is not 0, for " + to_string(size) + " bytes",
+         "it returned " + Explain(status) + " and " + Hex(address), "mem_alloc");
+  }
+  return address;
+}
+
+void Unit::Free(polydev_address address, uint64_t size) const {
+  MUST(plugin, mem_free, handle, address, size);
+}
+
+void Unit::NeedMemory(uint64_t size) const {
+  if (info.total_memory != 0 && size > info.total_memory / 2)
+    Skip("a device with " + to_string(2 * size / kKiB) + " KiB of memory");
+}
+
+uint64_t Unit::Modest(uint64_t wanted) const {
+  NeedMemory(2 * kMiB);
+  if (info.total_memory != 0) wanted = std::min(wanted, info.total_memory / 16);
+  return info.max_allocation != 0 ? std::min(wanted, info.max_allocation / 2) : wanted;
+}
+
+std::span<uint8_t> Unit::HostMemory(uint64_t size) const {
+  void* memory = nullptr;
+  if (pinned.size != 0) {
+    MUST(pinned, allocate, handle, size, &memory);
+  } else {
+    memory = new uint8_t[size];
+  }
+  return {static_cast<uint8_t*>(std::memset(memory, 0, size)), size};
+}
+
+void Unit::Upload(polydev_address to, std::span<const uint8_t> from, StreamHandle on) const {
+  MUST(plugin, copy, handle, on, to, AddressOf(from.data()), from.size(), POLYDEV_COPY_FROM_HOST);
+}
+
+void Unit::Download(std::span<uint8_t> to, polydev_address from, StreamHandle on) const {
+  MUST(plugin, copy, handle, on, AddressOf(to.data()), from, to.size(), POLYDEV_COPY_TO_HOST);
+}
+
+void Unit::Move(polydev_address to, polydev_address from, uint64_t size, StreamHandle on) const {
+  MUST(plugin, copy, handle, on, to, from, size, 0);
+}
+
+polydev_address Unit::Place(std::span<const uint8_t> bytes) const {
+  const polydev_address address = Allocate(bytes.size());
+  Upload(address, bytes);
+  return address;
+}
+
+Bytes Unit::Read(polydev_address from, uint64_t size) const {
+  Bytes bytes(size, 0xcd);
+  Download(bytes, from);
+  return bytes;
+}
+
+const polydev_plugin& Subject::plugin() {
+  if (plugin_.size != 0) return plugin_;
+  void* library = dlopen(target_.path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "polydev_plugin_v1") : nullptr;
+  if (entry == nullptr) Fail("a plugin", dlerror(), "polydev_plugin_v1");
+  CopyTable(CallHook("polydev_plugin_v1", reinterpret_cast<decltype(&polydev_plugin_v1)>(entry)),
+            plugin_);
+  uint32_t count = 0;
+  MUST(plugin_, init, &kHost.value, &context_, &count);
+  return plugin_;
+}
+
+polydev_plugin_context* Subject::context() {
+  plugin();
+  return context_;
+}
+
+polydev_device_info Subject::Describe(uint32_t ordinal) {
+  WithRoom<polydev_device_info> info = {{.size = sizeof info.value}};
+  MUST(plugin(), device_describe, context(), ordinal, &info.value);
+  return info.value;
+}
+
+const void* Subject::FindTable(uint32_t ordinal, const char* name) {
+  return plugin().get_table != nullptr ? TRY(plugin(), get_table, context(), ordinal, name)
+                                       : nullptr;
+}
+
+Unit& Subject::unit(uint32_t other) {
+  if (other >= target_.ordinals.size()) Skip(other == 0 ? "a device" : "a second device");
+  const uint32_t ordinal = target_.ordinals[(target_.index + other) % target_.ordinals.size()];
+  if (units_.contains(ordinal)) return units_[ordinal];
+  Unit& unit =
+      units_[ordinal] = {.plugin = plugin(), .ordinal = ordinal, .info = Describe(ordinal)};
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_STREAM), unit.stream);
+  if (unit.stream.size != 0) {
+    CopyTable(FindTable(ordinal, POLYDEV_TABLE_TIMING), unit.timing);
+    CopyTable(FindTable(ordinal, POLYDEV_TABLE_HOST_FUNCTION), unit.host_function);
+  }
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_FILL), unit.fill);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_PEER), unit.peer);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_PINNED), unit.pinned);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_MEMORY_INFO), unit.memory_info);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_KERNEL), unit.kernel);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_INTEROP), unit.interop);
+  MUST(plugin_, device_open, context_, ordinal, &unit.handle);
+  return unit;
+}
+
+Bytes Subject::RandomBytes(uint64_t size) {
+  Bytes bytes(size + sizeof(uint64_t));
+  for (uint64_t at = 0; at < size; at += sizeof(uint64_t)) {
+    const uint64_t word = random_();
+    std::memcpy(&bytes[at], &word, sizeof word);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+void ExpectBytes(std::span<const uint8_t> actual, std::span<const uint8_t> expected,
+                 const std::string& when) {
+  if (std::ranges::equal(actual, expected)) return;
+  const auto at = static_cast<size_t>(std::ranges::mismatch(actual, expected).in1 - actual.begin());
+  size_t wrong = 0;
+  for (size_t i = at; i < actual.size(); ++i) wrong += actual[i] != expected[i] ? 1 : 0;
+  Fail(when + ", byte " + to_string(at) + " of " + to_string(actual.size()) + " is " +
+           Hex(expected[at]),
+       "it is " + Hex(actual[at]) + ", and " + to_string(wrong) +
+           (wrong == 1 ? " byte is wrong" : " bytes are wrong"));
+}
+
+Bytes Opposite(std::span<const uint8_t> bytes) {
+  Bytes opposite(bytes.size());
+  std::ranges::transform(bytes, opposite.begin(), std::bit_not<uint8_t>());
+  return opposite;
+}
+
+std::string Hex(uint64_t number) {
+  std::ostringstream text;
+  text << "0x" << std::hex << number;
+  return text.str();
+}
+
+}  // namespace polydev::conform
