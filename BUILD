@@ -1,7 +1,10 @@
 load("//tools/build:defs.bzl", "tree")
 
 exports_files(
-    ["README.md"],
+    [
+        "README.md",
+        "docs/vendors.md",
+    ],
     visibility = ["//tests:__subpackages__"],
 )
 

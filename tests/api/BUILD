@@ -19,3 +19,14 @@ api_test(
     # It replaces operator new, as they do.
     tags = ["no_sanitizer"],
 )
+
+api_test(
+    name = "validate_test",
+    data = ["//examples:demo"],
+)
+
+api_test(
+    name = "trace_test",
+    data = ["//examples:hello"],
+    deps = ["//tests/support:json"],
+)

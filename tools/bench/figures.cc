@@ -42,7 +42,8 @@ class Recorder : public benchmark::ConsoleReporter {
 
 std::string Number(double value, const std::string& unit) {
   char text[64];
-  (void)std::snprintf(text, sizeof text, "%.3g %s", value, unit.c_str());
+  (void)std::snprintf(text, sizeof text, value >= 999.5 ? "%.0f %s" : "%.3g %s", value,
+                      unit.c_str());
   return text;
 }
 
@@ -53,7 +54,7 @@ std::string Time(double nanoseconds) {
 
 void PrintRow(const std::string& name, const std::string& ours, const std::string& baseline,
               const std::string& figure, const std::string& target) {
-  std::printf("%-30s %-12s %-12s %-16s %s\n", name.c_str(), ours.c_str(), baseline.c_str(),
+  std::printf("%-30s %-14s %-14s %-16s %s\n", name.c_str(), ours.c_str(), baseline.c_str(),
               figure.c_str(), target.c_str());
 }
 

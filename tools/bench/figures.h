@@ -35,6 +35,7 @@ void AddFigure(Figure figure);
 void AddDispatchFigures();
 void AddStreamFigures();
 void AddStartUpFigures();
+void AddSwitchFigures();
 
 // Prints the medians of all figures whose benchmarks ran. Returns false if none did.
 bool RunFigures();
@@ -42,6 +43,10 @@ bool RunFigures();
 // The start-up benchmarks run this program again, with this flag and "polydev" or "baseline".
 inline constexpr const char* kStartUpFlag = "--start-up";
 int StartUp(const std::string& side);
+
+// The benchmarks of the switches do likewise, with a place. It prints the nanoseconds of a copy.
+inline constexpr const char* kSwitchFlag = "--time-copies";
+int TimeCopies(const std::string& place);
 
 }  // namespace polydev::bench
 

@@ -7,6 +7,7 @@
 int main(int argc, char** argv) try {
   using namespace polydev::bench;
   if (argc == 3 && std::string(argv[1]) == kStartUpFlag) return StartUp(argv[2]);
+  if (argc == 3 && std::string(argv[1]) == kSwitchFlag) return TimeCopies(argv[2]);
 
   // Interleaving lets the machine's drift hit both sides of a figure alike. Later flags win.
   std::string defaults[] = {"--benchmark_repetitions=9",
@@ -22,6 +23,7 @@ int main(int argc, char** argv) try {
   AddDispatchFigures();
   AddStreamFigures();
   AddStartUpFigures();
+  AddSwitchFigures();
   return RunFigures() ? 0 : 1;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "bench: %s\n", error.what());

@@ -40,6 +40,7 @@ void PutFirst(const std::string& path) {
   setenv("POLYDEV_PLUGIN_PATH", path.c_str(), 1);
   unsetenv("POLYDEV_BACKENDS");
   unsetenv("POLYDEV_GPU");
+  unsetenv("POLYDEV_TRACE");
 }
 
 // What a child returns: a status, then text.

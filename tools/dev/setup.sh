@@ -82,7 +82,7 @@ need_build_tools() {
 need_test_tools() {
   need_build_tools
   need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev \
-    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make
+    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make xmllint=libxml2-utils
 }
 
 need_lint_tools() {

@@ -101,7 +101,7 @@ void Elapsed(Subject& subject) {
     MUST(unit.timing, elapsed, unit.handle, sign > 0 ? start : end, sign > 0 ? end : start, &time);
     Expect(time * sign >= least && time * sign <= most,
            "between " + to_string(least * sign) + " and " + to_string(most * sign) + " ns",
-           to_string(time));
+           "it gave " + to_string(time));
   }
 }
 
