@@ -1,4 +1,6 @@
 // The core's own streams, on `cpu`.
+#include <sched.h>
+
 #include <condition_variable>
 #include <cstring>
 #include <ctime>
@@ -85,9 +87,9 @@ class DequeWorker {
   std::thread thread_;
 };
 
-void CopyOnStream(int copies, uint64_t bytes) {
+void CopyOnStream(int copies) {
   const Fixture& f = Fixture::Get();
-  for (int i = 0; i < copies; ++i) f.stream.Copy(f.destination, f.source, bytes);
+  for (int i = 0; i < copies; ++i) f.stream.Copy(f.destination, f.source, kSmallBytes);
   f.stream.Synchronize();
 }
 
@@ -102,6 +104,38 @@ template <class Round>
 void Repeat(benchmark::State& state, const Round& round) {
   round();
   while (state.KeepRunning()) round();
+}
+
+// Cores differ in their memory bandwidth, so both sides of the large copy run it on the same one.
+void PinToFirstCore() {
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
+  int first = 0;
+  while (!CPU_ISSET(first, &cores)) ++first;
+  CPU_ZERO(&cores);
+  CPU_SET(first, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
+void CopyLargeOnStream(benchmark::State& state) {
+  const Fixture& f = Fixture::Get();
+  const Stream stream = Stream::Create(f.device);
+  stream.CallHost(PinToFirstCore);
+  Repeat(state, [&] {
+    stream.Copy(f.destination, f.source, kLargeBytes);
+    stream.Synchronize();
+  });
+}
+
+void CopyLargeDirectly(benchmark::State& state) {
+  const Fixture& f = Fixture::Get();
+  cpu_set_t before;
+  sched_getaffinity(0, sizeof before, &before);
+  PinToFirstCore();
+  Repeat(state, [&] {
+    benchmark::DoNotOptimize(std::memcpy(f.destination.data(), f.source.data(), kLargeBytes));
+  });
+  sched_setaffinity(0, sizeof before, &before);
 }
 
 // The processor time of the whole process in the 200 ms after `work`.
@@ -122,32 +156,24 @@ void AddStreamFigures() {
   AddFigure({.name = "copy_64MiB",
              .comparison = Comparison::kSpeedUp,
              .target = 0.95,
-             .ours = [](State& state) { Repeat(state, [] { CopyOnStream(1, kLargeBytes); }); },
-             .baseline =
-                 [](State& state) {
-                   const Fixture& f = Fixture::Get();
-                   Repeat(state, [&] {
-                     benchmark::DoNotOptimize(
-                         std::memcpy(f.destination.data(), f.source.data(), kLargeBytes));
-                   });
-                 },
+             .ours = CopyLargeOnStream,
+             .baseline = CopyLargeDirectly,
              // Memory bandwidth drifts with the machine's load, so take many short turns.
              .iterations = 2,
              .repetitions = 101});
-  AddFigure(
-      {.name = "100000_copies_of_64B",
-       .comparison = Comparison::kSpeedUp,
-       .target = 3,
-       .ours = [](State& state) { Repeat(state, [] { CopyOnStream(kSmallCopies, kSmallBytes); }); },
-       .baseline =
-           [](State& state) {
-             DequeWorker worker;
-             Repeat(state, [&] { CopyOnDeque(worker, kSmallCopies); });
-           }});
+  AddFigure({.name = "100000_copies_of_64B",
+             .comparison = Comparison::kSpeedUp,
+             .target = 3,
+             .ours = [](State& state) { Repeat(state, [] { CopyOnStream(kSmallCopies); }); },
+             .baseline =
+                 [](State& state) {
+                   DequeWorker worker;
+                   Repeat(state, [&] { CopyOnDeque(worker, kSmallCopies); });
+                 }});
   AddFigure({.name = "idle_cpu_in_200ms",
              .comparison = Comparison::kCounter,
              .target = 1,
-             .ours = [](State& state) { MeasureIdle(state, [] { CopyOnStream(1, kSmallBytes); }); },
+             .ours = [](State& state) { MeasureIdle(state, [] { CopyOnStream(1); }); },
              .baseline =
                  [](State& state) {
                    DequeWorker worker;
