@@ -16,9 +16,7 @@ void UnmapPages(void* memory, uint64_t size);
 // `pattern_size` divides 16 and `size`.
 void FillWithPattern(std::byte* memory, uint64_t size, const void* pattern, uint32_t pattern_size);
 
-inline std::byte* AsPointer(uint64_t address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+inline std::byte* AsPointer(uint64_t address) { return reinterpret_cast<std::byte*>(address); }
 inline uint64_t AsAddress(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 }  // namespace polydev::backend

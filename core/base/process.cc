@@ -70,7 +70,9 @@ void PrecedeExitHandlers() {
   WatchForExitOnThisThread();
   constexpr int kMostHandlers = 1024;
   static constinit std::atomic<int> registered = 0;
-  if (registered.load() < kMostHandlers && ++registered <= kMostHandlers) (void)std::atexit(OnExit);
+  if (registered.load() >= kMostHandlers) return;
+  ++registered;
+  (void)std::atexit(OnExit);
 }
 
 void CallAtExit(void (*stop)(void*), void* data) {

@@ -66,8 +66,9 @@ void CallNative(Stream& stream, polydev_native_function function, CallbackData d
     Fail(POLYDEV_INVALID_ARGUMENT, "a use is POLYDEV_ARG_VALUE; native work declares only memory");
   }
   void* native_stream = Has(stream.device().tables().stream) ? stream.Native() : nullptr;
-  stream.Submit(NativeWork(MakeRef<NativeCall>(function, std::move(data)), native_stream),
-                arguments.accesses());
+  const auto call = MakeRef<NativeCall>(function, std::move(data));
+  stream.Submit(NativeWork(call, native_stream), arguments.accesses());
+  if (Validating()) call->data.set_released_after(NotesOf(stream.id()).precedence);
 }
 
 void* NativeContext(Device& device) {

@@ -72,9 +72,7 @@ Range Locate(Pointer pointer, uint64_t bytes, const char* what);
   return range.address - 1 < ~bytes;  // Neither address 0, nor a range that wraps around.
 }
 
-inline void* HostAddress(uint64_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+inline void* HostAddress(uint64_t address) { return reinterpret_cast<void*>(address); }
 
 // Ordinary host memory that the core needs for the duration of an operation.
 class Scratch final : public Resource {

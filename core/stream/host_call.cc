@@ -15,6 +15,7 @@ class CallersFunction final : public HostCall {
       : function_(function), data_(std::move(data)) {}
 
   polydev_status Invoke() override { return function_(data_.get()); }
+  CallbackData* data() override { return &data_; }
 
  private:
   polydev_host_function function_;
@@ -45,7 +46,9 @@ void HostCallOperation::Run(Queue& queue) { queue.CallHost(call_); }
 
 CallbackData::~CallbackData() {
   try {
-    if (release_ != nullptr) release_(data_);
+    if (release_ == nullptr) return;
+    if (released_after_) Validator::Get().PassedByCallback(released_after_);
+    release_(data_);
   } catch (...) {
     LogCurrentError("releasing a callback's data");
   }

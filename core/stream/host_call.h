@@ -9,12 +9,18 @@
 
 #include "core/base/ref.h"
 #include "core/stream/operation.h"
+#include "core/validate/validator.h"
 
 namespace polydev::core {
+
+class CallbackData;
 
 class HostCall : public RefCounted {
  public:
   virtual polydev_status Invoke() = 0;
+
+  // Null unless it is a caller's.
+  virtual CallbackData* data() { return nullptr; }
 
   // The polydev_host_function that a plugin is given, with a HostCall as its data. The driver must
   // not be called there, so what the call releases is kept until the call itself is destroyed.
@@ -45,9 +51,13 @@ class CallbackData {
 
   void* get() const { return data_; }
 
+  // For validation, once it is queued: the release may free memory that this work uses.
+  void set_released_after(Precedence work) { released_after_ = std::move(work); }
+
  private:
   void* data_;
   polydev_release_function release_;
+  Precedence released_after_;
 };
 
 Ref<HostCall> MakeHostCall(polydev_host_function function, CallbackData data);

@@ -17,7 +17,7 @@ class ValidatedHostCall final : public HostCall {
       : call_(std::move(call)), precedence_(std::move(precedence)) {}
 
   polydev_status Invoke() override {
-    Validator::Get().PassedByHostFunction(precedence_);
+    Validator::Get().PassedByCallback(precedence_);
     return call_->Invoke();
   }
 
@@ -26,14 +26,14 @@ class ValidatedHostCall final : public HostCall {
   Precedence precedence_;
 };
 
-void Validate(const StreamId& stream, const char* name, std::span<const Access> accesses) {
+std::vector<Touch> TouchesOf(std::span<const Access> accesses) {
   std::vector<Touch> touches;
   for (const auto& [range, mode] : accesses) {
     if (range.size != 0)
       touches.push_back(
           {ToExtent(range), (mode & POLYDEV_ARG_WRITE) != 0, range.resource != nullptr});
   }
-  Validator::Get().Submit(stream, name, touches);
+  return touches;
 }
 
 void Trace(const StreamId& stream, Queue& queue, const std::shared_ptr<Span>& span,
@@ -62,7 +62,8 @@ void ObserveOperation(const StreamId& stream, Queue& queue, const char* name,
                       std::span<const Access> accesses, const Notes* awaited,
                       const std::function<void()>& enqueue) {
   const std::shared_ptr<Span> span = Tracing() ? Tracer::NewSpan(stream, name) : nullptr;
-  if (Validating()) Validate(stream, name, accesses);
+  std::vector<Touch> touches = TouchesOf(Validating() ? accesses : std::span<const Access>());
+  if (!touches.empty()) Validator::Get().Check(stream, name, touches);
   if (span) {
     for (const Access& access : accesses) span->bytes = std::max(span->bytes, access.range.size);
     if (awaited != nullptr) span->awaited = awaited->span;
@@ -70,6 +71,7 @@ void ObserveOperation(const StreamId& stream, Queue& queue, const char* name,
   } else {
     enqueue();
   }
+  if (!touches.empty()) Validator::Get().Remember(stream, name, touches);
   if (awaited != nullptr && awaited->precedence) Validator::Get().Wait(stream, awaited->precedence);
 }
 
@@ -83,9 +85,8 @@ Notes ObserveRecord(const StreamId& stream, Queue& queue) {
   return notes;
 }
 
-Ref<HostCall> ObserveHostCall(const StreamId& stream, Ref<HostCall> call) {
-  if (!Validating()) return call;
-  return MakeRef<ValidatedHostCall>(std::move(call), Validator::Get().Snapshot(stream));
+Ref<HostCall> ValidateHostCall(Ref<HostCall> call, Precedence earlier) {
+  return MakeRef<ValidatedHostCall>(std::move(call), std::move(earlier));
 }
 
 void ObserveEnded(const Notes& notes) {
@@ -105,10 +106,12 @@ void ObserveWaitOnHost(const Notes& notes, const Deadline& deadline,
     TraceFile::Get().Slice(TraceTrack::OfThisThread(), ThisThread().call.load(), deadline.start(),
                            Clock::now(), {.note = note});
   };
+  ObserveEnded({});  // If this wait hangs and the job is killed, the trace has what came before.
   try {
     wait();
   } catch (const Error& error) {
     trace(error.what());
+    ObserveEnded({});
     throw;
   }
   trace("");

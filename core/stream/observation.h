@@ -33,7 +33,8 @@ void ObserveOperation(const StreamId& stream, Queue& queue, const char* name,
                       const std::function<void()>& enqueue);
 // Call it just before recording the event's marker.
 Notes ObserveRecord(const StreamId& stream, Queue& queue);
-Ref<HostCall> ObserveHostCall(const StreamId& stream, Ref<HostCall> call);
+// A call that first tells validation that the `earlier` work has been passed.
+Ref<HostCall> ValidateHostCall(Ref<HostCall> call, Precedence earlier);
 // The host has seen that work end.
 void ObserveEnded(const Notes& notes);
 void ObserveRelease(const StreamId& stream) noexcept;
@@ -52,7 +53,8 @@ void ObserveHostWait(const GetNotes& notes, const Deadline& deadline, const Wait
 }
 
 inline Extent ToExtent(const Range& range) {
-  return {range.device, range.address, range.address + range.size};
+  const bool host = range.device == nullptr || range.device->host_accessible();
+  return {host ? nullptr : range.device, range.address, range.address + range.size};
 }
 
 // For memory that Polydev allocates, and for all that it stops holding.

@@ -78,7 +78,13 @@ void Stream::SubmitObserved(Operation& operation, std::span<const Access> access
 }
 
 void Stream::CallHost(Ref<HostCall> call) {
-  Submit(HostCallOperation(Observing() ? ObserveHostCall(id_, std::move(call)) : std::move(call)));
+  if (!Validating()) {
+    Submit(HostCallOperation(std::move(call)));
+    return;
+  }
+  const Precedence earlier = NotesOf(id_).precedence;
+  Submit(HostCallOperation(ValidateHostCall(call, earlier)));
+  if (CallbackData* data = call->data()) data->set_released_after(earlier);
 }
 
 Recorded Stream::Record(bool timed) {

@@ -46,7 +46,7 @@ void Tracer::Collect() noexcept {
     std::erase_if(streams_, [](const auto& stream) {
       return stream.second.released && stream.second.spans.empty();
     });
-    TraceFile::Get().Flush(false);
+    TraceFile::Get().Flush();
   } catch (...) {
     LogCurrentError("tracing");
   }

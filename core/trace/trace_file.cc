@@ -21,7 +21,6 @@ namespace {
 
 constexpr const char* kVariable = "POLYDEV_TRACE";
 constexpr size_t kBufferBytes = size_t{256} << 10;
-constexpr std::chrono::milliseconds kLongestUnwritten(100);
 constexpr std::string_view kEnding = "\n]}\n";
 constexpr uint64_t kFirstStreamTrack = uint64_t{1} << 23;  // Above every thread's id.
 
@@ -66,7 +65,7 @@ bool WriteAt(int file, std::string_view text, uint64_t offset) {
 // After the exit handler, and after the ranges that static objects end.
 [[gnu::destructor]] void FlushAtExit() {
   try {
-    if (Tracing()) trace_file.Get().Flush(true);
+    if (Tracing()) trace_file.Get().Flush();
   } catch (const std::bad_alloc&) {
     LogCurrentError("writing the trace");
   }
@@ -165,7 +164,6 @@ void TraceFile::Write() {
   }
   written_ += size;
   buffer_.clear();
-  last_write_ = Clock::now();
 }
 
 void TraceFile::NameTrack(TraceTrack track, std::string_view name) {
@@ -216,9 +214,9 @@ void TraceFile::End() {
   Finish({});
 }
 
-void TraceFile::Flush(bool now) {
+void TraceFile::Flush() {
   const std::lock_guard guard(lock_);
-  if (!buffer_.empty() && (now || Clock::now() - last_write_ > kLongestUnwritten)) Write();
+  if (!buffer_.empty()) Write();
 }
 
 }  // namespace polydev::core

@@ -1,7 +1,7 @@
 // The file of POLYDEV_TRACE, in Chrome's trace event format, which Perfetto opens too.
 //
 // Events are written as they come, so memory does not grow with the run. Each write ends with the
-// closing brackets, which the next one overwrites: the file is whole whenever the process dies.
+// closing brackets, which the next one overwrites: between writes the file is whole.
 #ifndef POLYDEV_CORE_TRACE_TRACE_FILE_H_
 #define POLYDEV_CORE_TRACE_TRACE_FILE_H_
 
@@ -46,8 +46,7 @@ class TraceFile {
   void Begin(std::string_view name);
   void End();
 
-  // Unless `now`, only if the last write was a while ago.
-  void Flush(bool now);
+  void Flush();
 
  private:
   void Open();
@@ -65,7 +64,6 @@ class TraceFile {
   std::string buffer_;
   uint64_t written_ = 0;
   uint64_t flows_ = 0;
-  Clock::time_point last_write_;
 };
 
 // POLYDEV_TRACE with %r, %p and %% replaced. Throws if it has another % sequence.

@@ -8,7 +8,7 @@ namespace {
 // Whether nothing that is submitted from now on can race with it.
 bool IsOver(const AccessHistory::Use& use) {
   return use.number <= use.track->seen_by_host ||
-         (!use.owned && use.number <= use.track->passed_by_host_function);
+         (!use.owned && use.number <= use.track->passed_by_callback);
 }
 
 bool ComesAfter(const VectorClock& clock, const AccessHistory::Use& use) {
@@ -20,7 +20,10 @@ bool ComesAfter(const VectorClock& clock, const AccessHistory::Use& use) {
 
 void Merge(VectorClock& clock, const VectorClock& other) {
   for (const auto& [track, count] : other) clock[track] = std::max(clock[track], count);
-  std::erase_if(clock, [](const auto& entry) { return entry.second <= entry.first->seen_by_host; });
+  std::erase_if(clock, [](const auto& entry) {
+    const std::shared_ptr<Track> track = entry.first.lock();
+    return !track || entry.second <= track->seen_by_host;
+  });
 }
 
 std::optional<AccessHistory::Conflict> AccessHistory::FindConflict(const Touch& touch,

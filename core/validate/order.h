@@ -6,8 +6,8 @@
 // The host counts as one thread, since its threads order each other in ways that cannot be seen.
 //
 // Only the order of calls counts, never the timing of the work, so a race is found whether or not
-// it went wrong. The one exception is memory that is not Polydev's: a host function may have freed
-// it, so its uses before a host function that has run are forgotten.
+// it went wrong. The one exception is memory that is not Polydev's: a callback may have freed
+// it, so its uses before a callback that has run are forgotten.
 //
 // Not thread-safe; see validator.h.
 #ifndef POLYDEV_CORE_VALIDATE_ORDER_H_
@@ -22,15 +22,15 @@
 
 namespace polydev::core {
 
-// A stream, for as long as anything remembers its work.
+// A stream, for as long as it exists or a use of memory by it is remembered.
 struct Track;
-using VectorClock = std::map<std::shared_ptr<Track>, uint64_t>;
+using VectorClock = std::map<std::weak_ptr<Track>, uint64_t, std::owner_less<>>;
 
 struct Track {
   std::string name;
   uint64_t submitted = 0;
   uint64_t seen_by_host = 0;
-  uint64_t passed_by_host_function = 0;
+  uint64_t passed_by_callback = 0;
 };
 
 // Bytes [begin, end) of one device's memory, or of the host's.

@@ -20,9 +20,27 @@ std::string Describe(const void* space, uint64_t begin, uint64_t end) {
                 space != nullptr ? static_cast<const Device*>(space)->Label() : "the host");
 }
 
+std::string NameInRange(const char* operation) {
+  return Quote(operation) + DescribeRange(ThisThread());
+}
+
+std::string Show(const std::string& operation, uint64_t number, const Track& track) {
+  return Concat(operation, " (operation ", number, " on ", track.name, ")");
+}
+
+std::string ShowNext(const char* operation, const Track& track) {
+  return Show(NameInRange(operation), track.submitted + 1, track);
+}
+
+void Advance(const VectorClock& work, uint64_t Track::* count_of) {
+  for (const auto& [weak_track, count] : work) {
+    if (const std::shared_ptr<Track> track = weak_track.lock())
+      (*track).*count_of = std::max((*track).*count_of, count);
+  }
+}
+
 bool IsMapped(uint64_t begin, uint64_t end) {
   begin -= begin % static_cast<uint64_t>(getpagesize());
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return msync(reinterpret_cast<void*>(begin), end - begin, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
@@ -62,49 +80,60 @@ Validator::Timeline& Validator::TimelineOf(const StreamId& stream) {
   return *timeline;
 }
 
-void Validator::CheckBounds(const Touch& touch, const std::string& operation) const {
-  const auto [space, begin, end] = touch.extent;
+bool Validator::CheckBounds(const Extent& extent, const Timeline& timeline,
+                            const char* operation) const {
+  const auto refuse = [&](const std::string& why) {
+    FailValidation(POLYDEV_INVALID_ARGUMENT, ShowNext(operation, *timeline.track),
+                   " is out of bounds: it uses ", Describe(extent.space, extent.begin, extent.end),
+                   ", which ", why);
+  };
+  const auto [space, begin, end] = extent;
   if (auto above = allocations_.lower_bound({space, end}); above != allocations_.begin()) {
     const auto& [start, allocation_end] = *--above;
     if (start.first == space && begin < allocation_end) {
-      if (begin >= start.second && end <= allocation_end) return;
-      FailValidation(POLYDEV_INVALID_ARGUMENT, operation, " is out of bounds: it uses ",
-                     Describe(space, begin, end), ", which lie only partly in the buffer of ",
-                     Describe(space, start.second, allocation_end));
+      if (begin >= start.second && end <= allocation_end) return true;
+      refuse("lie only partly in the buffer of " + Describe(space, start.second, allocation_end));
     }
   }
-  if (space == nullptr && !IsMapped(begin, end)) {
-    FailValidation(POLYDEV_INVALID_ARGUMENT, operation, " is out of bounds: it uses ",
-                   Describe(space, begin, end),
-                   ", which are not all mapped. Were they freed, or is that a device's address?");
-  }
+  if (space == nullptr && !IsMapped(begin, end))
+    refuse("are not all mapped. Were they freed, or is that a device's address?");
+  return false;
 }
 
-void Validator::Submit(const StreamId& stream, const char* operation,
-                       std::span<const Touch> touches) {
-  if (touches.empty()) return;
-  const std::lock_guard guard(lock_);
-  Timeline& timeline = TimelineOf(stream);
-  const uint64_t number = timeline.track->submitted + 1;
-  const auto name =
-      std::make_shared<const std::string>(Quote(operation) + DescribeRange(ThisThread()));
-  const auto show = [](const std::string& what, uint64_t n, const Track& track) {
-    return Concat(what, " (operation ", n, " on ", track.name, ")");
-  };
+std::string Validator::FindRace(const Timeline& timeline, const char* operation,
+                                std::span<const Touch> touches) const {
   for (const Touch& touch : touches) {
-    if (!touch.owned) CheckBounds(touch, show(*name, number, *timeline.track));
     const auto conflict = history_.FindConflict(touch, timeline.clock);
     if (!conflict) continue;
     const AccessHistory::Use& earlier = conflict->earlier;
-    FailValidation(POLYDEV_INVALID_STATE, "a race: ", show(*name, number, *timeline.track),
-                   touch.writes ? " writes " : " reads ",
-                   Describe(touch.extent.space, conflict->begin, conflict->end), ", which ",
-                   show(*earlier.operation, earlier.number, *earlier.track),
-                   earlier.writes ? " writes" : " reads",
-                   ", with no event between them. Record an event after the earlier one, and wait "
-                   "for it before the later");
+    return Concat("a race: ", ShowNext(operation, *timeline.track),
+                  touch.writes ? " writes " : " reads ",
+                  Describe(touch.extent.space, conflict->begin, conflict->end), ", which ",
+                  Show(*earlier.operation, earlier.number, *earlier.track),
+                  earlier.writes ? " writes" : " reads",
+                  ", with no event between them. Record an event after the earlier one, and wait "
+                  "for it before the later");
   }
-  timeline.clock[timeline.track] = timeline.track->submitted = number;
+  return "";
+}
+
+void Validator::Check(const StreamId& stream, const char* operation, std::span<Touch> touches) {
+  const std::lock_guard guard(lock_);
+  const Timeline& timeline = TimelineOf(stream);
+  for (Touch& touch : touches)
+    touch.owned = touch.owned || CheckBounds(touch.extent, timeline, operation);
+  const std::string race = FindRace(timeline, operation, touches);
+  if (!race.empty()) FailValidation(POLYDEV_INVALID_STATE, race);
+}
+
+void Validator::Remember(const StreamId& stream, const char* operation,
+                         std::span<const Touch> touches) {
+  const auto name = std::make_shared<const std::string>(NameInRange(operation));
+  const std::lock_guard guard(lock_);
+  Timeline& timeline = TimelineOf(stream);
+  const std::string race = FindRace(timeline, operation, touches);
+  if (!race.empty()) Log(POLYDEV_LOG_ERROR, "validation: ", race);
+  const uint64_t number = timeline.clock[timeline.track] = ++timeline.track->submitted;
   for (const Touch& touch : touches)
     history_.Add(touch.extent, {timeline.track, number, name, touch.writes, touch.owned});
 }
@@ -133,14 +162,12 @@ void Validator::Wait(const StreamId& stream, const Precedence& work) {
 
 void Validator::SeenByHost(const Precedence& work) {
   const std::lock_guard guard(lock_);
-  for (const auto& [track, count] : *work)
-    track->seen_by_host = std::max(track->seen_by_host, count);
+  Advance(*work, &Track::seen_by_host);
 }
 
-void Validator::PassedByHostFunction(const Precedence& work) {
+void Validator::PassedByCallback(const Precedence& work) {
   const std::lock_guard guard(lock_);
-  for (const auto& [track, count] : *work)
-    track->passed_by_host_function = std::max(track->passed_by_host_function, count);
+  Advance(*work, &Track::passed_by_callback);
 }
 
 void Validator::Identify(const StreamId& stream, void* native, bool wrapped) {

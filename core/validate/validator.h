@@ -35,15 +35,18 @@ class Validator {
   // For all memory that Polydev holds, before its addresses can be reused.
   void Freed(const Extent& extent) noexcept;
 
-  // Throws if a range is out of bounds or races with earlier work; otherwise remembers them.
-  void Submit(const StreamId& stream, const char* operation, std::span<const Touch> touches);
+  // Throws if a range is out of bounds or races with earlier work. Marks the raw pointers that turn
+  // out to lie in Polydev's memory as owned.
+  void Check(const StreamId& stream, const char* operation, std::span<Touch> touches);
+  // Once the operation is queued. A race with what another thread has queued since is only logged.
+  void Remember(const StreamId& stream, const char* operation, std::span<const Touch> touches);
 
   Precedence Snapshot(const StreamId& stream);
   // Of all the streams of a device or, if that is null, of all streams.
   Precedence SnapshotAll(const Device* device);
   void Wait(const StreamId& stream, const Precedence& work);
   void SeenByHost(const Precedence& work);
-  void PassedByHostFunction(const Precedence& work);
+  void PassedByCallback(const Precedence& work);
 
   // Streams with the same native stream are one and the same.
   void Identify(const StreamId& stream, void* native, bool wrapped);
@@ -59,7 +62,11 @@ class Validator {
   };
 
   Timeline& TimelineOf(const StreamId& stream);
-  void CheckBounds(const Touch& touch, const std::string& operation) const;
+  // Returns whether it lies in one of Polydev's allocations.
+  bool CheckBounds(const Extent& extent, const Timeline& timeline, const char* operation) const;
+  // Empty if there is none.
+  std::string FindRace(const Timeline& timeline, const char* operation,
+                       std::span<const Touch> touches) const;
 
   Lock lock_;
   AccessHistory history_;

@@ -33,7 +33,7 @@ TEST(Sim, MemoryFaultsWhenTheHostDereferencesIt) {
     const Buffer buffer = Buffer::Allocate(Device("sim"), 1);
     std::puts("allocated");
     (void)std::fflush(stdout);
-    *reinterpret_cast<volatile char*>(buffer.address()) = 1;  // NOLINT(performance-no-int-to-ptr)
+    *reinterpret_cast<volatile char*>(buffer.address()) = 1;
   });
   EXPECT_EQ(child.out, "allocated\n");
   EXPECT_TRUE(child.status == 128 + SIGSEGV || child.err.find("SEGV") != std::string::npos)

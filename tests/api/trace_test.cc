@@ -173,7 +173,7 @@ TEST(Tracing, ShowsWorkThatFailedOrNeverEnded) {
   ExpectMentions(trace.One("i", "fill")["args/note"], {"before exit"});
 }
 
-TEST(Tracing, LeavesAWholeFileWhenTheProcessIsKilledOrTheDiskIsFull) {
+TEST(Tracing, LeavesAWholeFileWhenTheProcessIsKilledBetweenWritesOrTheDiskIsFull) {
   for (const bool full : {false, true}) {
     const std::string path = NewTracePath();
     const Outcome child = Fork([&] {
@@ -188,6 +188,27 @@ TEST(Tracing, LeavesAWholeFileWhenTheProcessIsKilledOrTheDiskIsFull) {
     if (full) ExpectMentions(child.err, {"ends here: File too large"});
     EXPECT_GT(Trace(path).All("B", "r").size(), 1000);
   }
+}
+
+TEST(Tracing, HasWhatCameBeforeAWaitThatHangs) {
+  const std::string path = NewTracePath();
+  const Outcome child = Fork([&] {
+    const Stream held = Stream::Create();
+    const Gate gate(held);
+    {
+      const Range range("before");
+    }
+    const std::jthread killer([&] {
+      if (Eventually([&] {
+            return ReadFile(path).find("\"E\"") != std::string::npos &&
+                   ReadFile(path).ends_with("]}\n");
+          }))
+        (void)raise(SIGKILL);
+    });
+    held.Synchronize();
+  });
+  EXPECT_EQ(child.status, 128 + SIGKILL);
+  EXPECT_EQ(Trace(path).All("B", "before").size(), 1);
 }
 
 TEST(Tracing, GivesEachRankAndEachProcessItsOwnFile) {

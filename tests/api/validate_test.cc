@@ -140,6 +140,20 @@ TEST(Races, AreFoundThoughNothingWentWrongAndNameBothOperations) {
   ExpectMentions(log, {"validation: a race"});
 }
 
+TEST(Races, AreFoundThroughRawPointersAndHostAddressesOfABuffer) {
+  Validated([] {
+    UseFakes({"unified"});
+    const Device device("unified");
+    const Stream stream = Stream::Create(device);
+    const Buffer buffer = Buffer::Allocate(device, 8);
+    std::atomic<bool> ended = false;
+    stream.Fill(Buffer::RawMemory(device).At(buffer.address()), 8, 'x');
+    stream.CallHost([&] { ended = true; });
+    ASSERT_TRUE(Eventually([&] { return ended.load(); }));
+    ExpectError(POLYDEV_INVALID_STATE, [&] { Stream().Fill(buffer.data(), 8, 'y'); }, {"a race"});
+  });
+}
+
 TEST(Races, AreNotHiddenByAWaitThatTimedOut) {
   Validated([] {
     const Device device("sim");
@@ -170,6 +184,31 @@ TEST(CorrectPrograms, MayReuseMemoryThatWasReleasedOrThatAHostFunctionHasFreed) 
                 ASSERT_TRUE(Eventually([&] { return free.load(); }));
               }
               device.Synchronize();
+            }),
+            "");
+}
+
+TEST(CorrectPrograms, MayReuseMemoryThatAReleaseFunctionHasFreed) {
+  EXPECT_EQ(Validated([] {
+              char temporary[8];
+              const auto owner = std::make_shared<int>();
+              Stream::Create(Device("cpu")).CallNative({Writes(temporary, 8)}, [owner](void*) {});
+              ASSERT_TRUE(Eventually([&] { return owner.use_count() == 1; }));
+              Stream().Fill(temporary, 8, 'x');
+              Stream().Synchronize();
+            }),
+            "");
+}
+
+TEST(CorrectPrograms, DoNotRaceWithAnOperationThatWasRefused) {
+  EXPECT_EQ(Validated([] {
+              SetEnv("POLYDEV_SIM_FAULTS", "with_device:oom");
+              const Device device("sim");
+              const Buffer buffer = Buffer::Allocate(device, 1);
+              ExpectError(POLYDEV_OUT_OF_MEMORY, [&] {
+                Stream::Create(device).CallNative({Writes(buffer)}, [](void*) {});
+              });
+              Stream().Fill(buffer, 1, 'x');
             }),
             "");
 }

@@ -67,6 +67,12 @@ Stream SharedStream(Device device) {
   return shared;
 }
 
+Stream SlowStream(Device device) {
+  real.host_function.call(
+      device, SharedStream(device), [](void*) -> Status { return usleep(50'000); }, nullptr, 0);
+  return SharedStream(device);
+}
+
 Status Block(Device device, Event event, polydev_status* outcome) {
   do {
     real.stream.event_wait(device, event, 1'000'000, outcome);
@@ -82,7 +88,9 @@ void AddMemoryFaults(std::map<std::string, void (*)()>& faults) {
   faults["truncates_size"] = COPIES(size = static_cast<uint32_t>(size));
   faults["rounds_address"] = COPIES(if (flags == POLYDEV_COPY_FROM_HOST) to -= to % 4);
   faults["returns_early"] =
-      COPIES(if (stream == nullptr && flags == POLYDEV_COPY_TO_HOST) stream = SharedStream(device));
+      COPIES(if (stream == nullptr && flags == POLYDEV_COPY_TO_HOST) stream = SlowStream(device));
+  faults["device_copy_returns_early"] =
+      COPIES(if (stream == nullptr && flags == 0) stream = SlowStream(device));
   faults["skips_the_queue"] = COPIES(if (size <= 64) stream = nullptr);
   faults["crashes"] = COPIES(if (size == 4097)(void) raise(SIGSEGV));
   faults["exits"] = COPIES(if (size == 17) {
@@ -110,10 +118,14 @@ void AddMemoryFaults(std::map<std::string, void (*)()>& faults) {
       return POLYDEV_OK;
     };
     ours.plugin.mem_free = DoNothing;
+    ours.fill.fill = [](Device, Stream, polydev_address at, uint64_t size, const void* pattern,
+                        uint32_t, uint32_t) -> Status {
+      std::memset(reinterpret_cast<void*>(at), *static_cast<const char*>(pattern), size);
+      return POLYDEV_OK;
+    };
     ours.plugin.copy = [](Device, Stream, uint64_t to, uint64_t from, uint64_t size,
                           uint32_t) -> Status {
-      std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from),
-                  size);  // NOLINT(performance-no-int-to-ptr)
+      std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), size);
       return POLYDEV_OK;
     };
   };
@@ -122,8 +134,7 @@ void AddMemoryFaults(std::map<std::string, void (*)()>& faults) {
                           uint32_t flags) {
       static char bounce[1 << 20];
       if (flags == POLYDEV_COPY_FROM_HOST && stream == nullptr && size <= sizeof bounce) {
-        from = reinterpret_cast<uint64_t>(std::memcpy(bounce, reinterpret_cast<void*>(from),
-                                                      size));  // NOLINT(performance-no-int-to-ptr)
+        from = reinterpret_cast<uint64_t>(std::memcpy(bounce, reinterpret_cast<void*>(from), size));
         usleep(1);
       }
       return real.plugin.copy(device, stream, to, from, size, flags);
@@ -153,6 +164,20 @@ void AddMemoryFaults(std::map<std::string, void (*)()>& faults) {
       return POLYDEV_OK;
     };
   };
+  faults["memory_in_mebibytes"] = [] {
+    ours.plugin.device_describe = [](polydev_plugin_context* context, uint32_t ordinal,
+                                     polydev_device_info* info) {
+      const Status status = real.plugin.device_describe(context, ordinal, info);
+      info->total_memory >>= 20;
+      return status;
+    };
+  };
+  faults["peer_skips_the_queue"] = [] {
+    ours.peer.copy = [](Device device, Stream, Device peer, polydev_address to,
+                        polydev_address from, uint64_t size, uint32_t flags) {
+      return real.peer.copy(device, nullptr, peer, to, from, size, flags);
+    };
+  };
   faults["leaks_memory"] = [] { ours.plugin.mem_free = DoNothing; };
   faults["fills_first_byte"] = [] {
     ours.fill.fill = [](Device device, Stream stream, polydev_address at, uint64_t size,
@@ -173,6 +198,13 @@ void AddStreamFaults(std::map<std::string, void (*)()>& faults) {
     };
   };
   faults["always_idle"] = [] { ours.stream.stream_query = SayDone; };
+  faults["query_blocks"] = [] {
+    ours.stream.stream_query = [](Device device, Stream stream, polydev_status* outcome) {
+      Event event = nullptr;
+      real.stream.event_record(device, stream, 0, &event);
+      return Block(device, event, outcome);
+    };
+  };
   faults["wait_does_nothing"] = [] { ours.stream.stream_wait_event = DoNothing; };
   faults["wait_blocks_caller"] = [] {
     ours.stream.stream_wait_event = [](Device device, Stream, Event event) {

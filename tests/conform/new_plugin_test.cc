@@ -35,6 +35,19 @@ TEST(NewPlugin, BuildsAgainstTheInstalledHeadersConformsAndRunsTheMainJob) {
                  {" 0 failed"});
 }
 
+TEST(NewPlugin, StillConformsWithLargePagesOnASmallDevice) {
+  const std::string folder = TempFolder();
+  ASSERT_EQ(Polydev({"new-plugin", "acme", folder}).status, 0);
+  ASSERT_EQ(Execute({"sed", "-i", "s/kAlignment = 256/kAlignment = 2 << 20/; s/1 << 30/1 << 27/",
+                     folder + "/plugin.c"})
+                .status,
+            0);
+  ExpectMentions(ReadFile(folder + "/plugin.c"), {"2 << 20", "1 << 27"});
+  ASSERT_EQ(Execute({"make", "-C", folder}).status, 0);
+  Report({folder + "/libpolydev_acme.so", "--filter", "alloc"})
+      .ExpectConforms({"alloc.aligned", "alloc.disjoint", "alloc.exhaustion"});
+}
+
 TEST(NewPlugin, NeverOverwritesAndThenLeavesNothingBehind) {
   for (const bool link : {false, true}) {
     const std::string folder = TempFolder();

@@ -22,7 +22,7 @@ struct Report {
   // A member of the case of that name.
   std::string Of(const std::string& name, const std::string& member) const {
     for (const std::string& item : Items(json, "/cases")) {
-      if (json.at(item + "/name") == name) return json.at(item + "/" + member);
+      if (json.at(item + "/name") == name) return json.at(item + ("/" + member));
     }
     return "no such case";
   }

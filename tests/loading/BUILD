@@ -15,6 +15,8 @@ api_test(
 api_test(
     name = "exit_test",
     data = [":careless_exit"],
+    # No driver is called at exit, so what is in use then is never freed.
+    env = {"LSAN_OPTIONS": "detect_leaks=0"},
 )
 
 cc_binary(

@@ -17,7 +17,7 @@
 #define TEXT(x) TEXT_OF(x)
 #define NAME TEXT(FAKE_NAME)
 
-// NOLINTBEGIN(misc-unused-parameters, performance-no-int-to-ptr)
+// NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 static void note(const char* what) {
@@ -118,7 +118,7 @@ static const void* get_table(polydev_plugin_context* context, uint32_t ordinal, 
   return NULL;
 }
 
-// NOLINTEND(misc-unused-parameters, performance-no-int-to-ptr)
+// NOLINTEND(misc-unused-parameters)
 
 #ifdef FAKE_NO_ENTRY
 #define polydev_plugin_v1 polydev_plugin_v0

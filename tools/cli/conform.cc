@@ -37,7 +37,7 @@ void PrintProgress(std::ostream& out, const Result& result, size_t number, size_
   const conform::Finding& f = result.finding;
   out << '[' << std::setw(2) << std::right << number << '/' << count << "] " << std::setw(8)
       << std::left << (f.verdict == Verdict::kFailed ? "FAILED" : NameOf(f.verdict))
-      << std::setw(28) << result.of.name;
+      << std::setw(30) << result.of.name;
   if (f.verdict == Verdict::kSkipped) {
     out << "needs " << f.actual << '\n';
   } else {

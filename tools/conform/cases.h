@@ -18,6 +18,7 @@ struct Case {
 
 // One for each file of cases. Earlier ones test what later ones rely on.
 std::span<const Case> DeviceCases();
+std::span<const Case> CopyCases();
 std::span<const Case> MemoryCases();
 std::span<const Case> HugeCases();
 std::span<const Case> StreamCases();

@@ -124,8 +124,8 @@ Target ReadTarget(const std::string& path, const std::string& found, uint32_t in
 std::vector<Case> SelectCases(const std::string& filter) {
   std::vector<Case> all = {kLoadCase};
   for (const auto group :
-       {DeviceCases, MemoryCases, HugeCases, EventCases, StreamCases, TransferCases, KernelCases,
-        InteropCases, ThreadCases, LeakCases, CoreCases}) {
+       {DeviceCases, CopyCases, MemoryCases, HugeCases, EventCases, StreamCases, TransferCases,
+        KernelCases, InteropCases, ThreadCases, LeakCases, CoreCases}) {
     all.insert(all.end(), group().begin(), group().end());
   }
   std::vector<std::string> wanted;

@@ -196,6 +196,14 @@ void ExpectBytes(std::span<const uint8_t> actual, std::span<const uint8_t> expec
            (wrong == 1 ? " byte is wrong" : " bytes are wrong"));
 }
 
+std::vector<uint64_t> AwkwardSizes(uint64_t most) {
+  std::vector<uint64_t> sizes;
+  for (uint64_t size = 1; size <= 33; ++size) sizes.push_back(size);
+  for (uint64_t power = 64; power < most; power *= 2)
+    sizes.insert(sizes.end(), {power - 1, power, power + 1});
+  return sizes;
+}
+
 Bytes Opposite(std::span<const uint8_t> bytes) {
   Bytes opposite(bytes.size());
   std::ranges::transform(bytes, opposite.begin(), std::bit_not<uint8_t>());

@@ -67,6 +67,8 @@ struct Unit {
   // `wanted`, or less on a small device.
   uint64_t Modest(uint64_t wanted) const;
 
+  uint32_t NarrowestPattern() const { return fill.pattern_sizes & -fill.pattern_sizes; }
+
   // Pinned if the device can, so that copies do not block. Never freed.
   std::span<uint8_t> HostMemory(uint64_t size) const;
 
@@ -127,6 +129,9 @@ class Subject {
 // Fails the case at the first byte that differs. `when` says what was done: "after uploading".
 void ExpectBytes(std::span<const uint8_t> actual, std::span<const uint8_t> expected,
                  const std::string& when);
+
+// Up to 33, and around each power of two below `most`.
+std::vector<uint64_t> AwkwardSizes(uint64_t most);
 
 // The same bytes with every bit flipped, so that no byte can be right by chance.
 Bytes Opposite(std::span<const uint8_t> bytes);

@@ -19,9 +19,7 @@ struct polydev_plugin_device {
 
 static const polydev_host* host;
 
-static void* as_pointer(uint64_t address) {
-  return (void*)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
-}
+static void* as_pointer(uint64_t address) { return (void*)(uintptr_t)address; }
 
 static uint64_t rounded(uint64_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
 

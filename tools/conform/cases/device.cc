@@ -81,6 +81,20 @@ void Separate(Subject& subject) {
     }
   }
   for (const auto& [unit, bytes, address] : all) unit->Upload(address, bytes);
+  for (auto& [unit, bytes, address] : all) {
+    uint64_t offset = 0;
+    for (StreamHandle stream : EachKindOfStream(*unit)) {
+      unit->Move(address + offset, address + 3 * kKiB, 256, stream);
+      std::copy_n(&bytes[3 * kKiB], 256, &bytes[offset]);
+      if (unit->fill.size != 0) {
+        MUST(unit->fill, fill, unit->handle, stream, address + offset + 256, 256, Bytes(16).data(),
+             unit->NarrowestPattern(), 0);
+        std::fill_n(&bytes[offset + 256], 256, 0);
+      }
+      Finish(*unit, stream);
+      offset += kKiB;
+    }
+  }
   for (const auto& [unit, bytes, address] : all) {
     ExpectBytes(unit->Read(address, bytes.size()), bytes,
                 "on device " + to_string(unit->ordinal) + ", after writing to each device");

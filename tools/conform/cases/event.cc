@@ -77,12 +77,9 @@ void OutlivesStream(Subject& subject) {
   MUST(unit.stream, event_destroy, unit.handle, event);
 }
 
-void Elapsed(Subject& subject) {
-  const Unit& unit = subject.unit();
-  NEED(unit, timing);
-  StreamHandle stream = NewStream(unit);
+void CheckElapsed(const Unit& unit, StreamHandle first, StreamHandle stream) {
   const auto before = std::chrono::steady_clock::now();
-  EventHandle start = Record(unit, stream, POLYDEV_RECORD_TIMED);
+  EventHandle start = Record(unit, first, POLYDEV_RECORD_TIMED);
   WaitFor(unit, start);
   // With a host function the time passes in the stream, after both events were submitted.
   if (unit.host_function.size != 0) {
@@ -103,6 +100,14 @@ void Elapsed(Subject& subject) {
            "between " + to_string(least * sign) + " and " + to_string(most * sign) + " ns",
            "it gave " + to_string(time));
   }
+}
+
+void Elapsed(Subject& subject) {
+  const Unit& unit = subject.unit();
+  NEED(unit, timing);
+  StreamHandle older = NewStream(unit);
+  CheckElapsed(unit, older, older);
+  CheckElapsed(unit, older, NewStream(unit));  // All of a device's streams have one clock.
 }
 
 constexpr Case kCases[] = {

@@ -110,7 +110,7 @@ void Fill(Subject& subject) {
   NEED(unit, fill);
   const Bytes marks(kWindows.size() * kWindow, 0x5a);
   const polydev_address address = Marked(unit, Opposite(marks));
-  const uint32_t narrowest = unit.fill.pattern_sizes & -unit.fill.pattern_sizes;
+  const uint32_t narrowest = unit.NarrowestPattern();
   MUST(unit.fill, fill, unit.handle, nullptr, address, kSize, marks.data(), narrowest, 0);
   ExpectMarks(unit, address, marks, "filling");
 }

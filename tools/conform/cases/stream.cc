@@ -67,6 +67,16 @@ void Query(Subject& subject) {
   ExpectOutcome(QueryEvent(unit, event), POLYDEV_OK, "an idle stream's event");
 }
 
+void QueryDoesNotBlock(Subject& subject) {
+  const Unit& unit = subject.unit();
+  StreamHandle stream = NewStream(unit);
+  Gate gate(unit, stream);
+  const polydev_status outcome = QueryStream(unit, stream);
+  gate.Open("it returns while the stream is held");
+  ExpectOutcome(outcome, POLYDEV_NOT_READY, "a held stream");
+  Finish(unit, stream);
+}
+
 void Independent(Subject& subject) {
   const Unit& unit = subject.unit();
   StreamHandle held = NewStream(unit);
@@ -198,6 +208,8 @@ constexpr Case kCases[] = {
      HostOrder},
     {"stream.query", "stream_query",
      "A stream is idle only when its work and its events have ended.", Query},
+    {"stream.query_does_not_block", "stream_query",
+     "A busy stream is not ready, and says so at once.", QueryDoesNotBlock},
     {"stream.independent", "copy",
      "A stream holds up neither another, nor a copy with a NULL stream.", Independent},
     {"stream.wait", "stream_wait_event", "Later work waits until the event has completed.", Wait},

@@ -69,6 +69,32 @@ void Concurrent(Subject& subject) {
   });
 }
 
+void ConcurrentTables(Subject& subject) {
+  const Unit& unit = subject.unit();
+  if (unit.stream.size + unit.fill.size + unit.pinned.size == 0)
+    Skip("the table stream, fill or pinned");
+  AllAtOnce([&](uint32_t i) {
+    const polydev_address address = unit.Allocate(4 * kKiB);
+    for (uint32_t round = 0; round < 100; ++round) {
+      const Bytes expected(4 * kKiB, static_cast<uint8_t>(round * kThreads + i));
+      const std::span<uint8_t> host = unit.HostMemory(expected.size());
+      StreamHandle stream = unit.stream.size != 0 && round % 2 == 0 ? NewStream(unit) : nullptr;
+      if (unit.fill.size != 0) {
+        MUST(unit.fill, fill, unit.handle, stream, address, expected.size(), expected.data(),
+             unit.NarrowestPattern(), 0);
+      } else {
+        unit.Upload(address, expected, stream);
+      }
+      unit.Download(host, address, stream);
+      Finish(unit, stream);
+      ExpectBytes(host, expected, "while three other threads make streams, pin memory and fill");
+      if (stream != nullptr) MUST(unit.stream, stream_destroy, unit.handle, stream);
+      if (unit.pinned.size != 0)
+        MUST(unit.pinned, deallocate, unit.handle, host.data(), host.size());
+    }
+  });
+}
+
 void SharedStream(Subject& subject) {
   constexpr uint64_t kRounds = 500;
   constexpr uint64_t kCell = 16;
@@ -93,6 +119,7 @@ constexpr Case kCases[] = {
     {"thread.any", "copy", "A hook may run on any thread: nothing is kept for a thread.",
      AnyThread},
     {"thread.concurrent", "copy", "Several hooks may run at once.", Concurrent},
+    {"thread.tables", "fill", "The optional tables' hooks may run at once too.", ConcurrentTables},
     {"thread.shared_stream", "copy", "Several threads may queue work on one stream at once.",
      SharedStream},
 };

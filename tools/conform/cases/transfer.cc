@@ -49,13 +49,13 @@ void FillOrder(Subject& subject) {
   const SlowDownload download(subject, unit, stream);
   const Bytes zeroes(SlowDownload::kSize);
   MUST(unit.fill, fill, unit.handle, stream, download.address, zeroes.size(), zeroes.data(),
-       unit.fill.pattern_sizes & -unit.fill.pattern_sizes, 0);
+       unit.NarrowestPattern(), 0);
   Finish(unit, stream);
   download.ExpectEnded("though a later fill overwrites its source");
   ExpectBytes(unit.Read(download.address, zeroes.size()), zeroes, "after the fill");
 }
 
-void Peer(Subject& subject) {
+const Unit& ReachablePeer(Subject& subject) {
   const Unit& unit = subject.unit();
   NEED(unit, peer);
   const Unit& peer = subject.unit(1);
@@ -63,6 +63,12 @@ void Peer(Subject& subject) {
   MUST(unit.peer, can_access, unit.handle, peer.handle, &possible);
   if (possible > 1) Fail("0 or 1", to_string(possible), "can_access");
   if (possible == 0) Skip("access between the two devices");
+  return peer;
+}
+
+void Peer(Subject& subject) {
+  const Unit& unit = subject.unit();
+  const Unit& peer = ReachablePeer(subject);
   const uint64_t whole = unit.Modest(2 * kMiB);
   const polydev_address older = peer.Allocate(whole);
   MUST(unit.peer, enable_access, unit.handle, peer.handle);
@@ -85,6 +91,20 @@ void Peer(Subject& subject) {
       }
     }
   }
+}
+
+void PeerOrder(Subject& subject) {
+  const Unit& unit = subject.unit();
+  const Unit& peer = ReachablePeer(subject);
+  MUST(unit.peer, enable_access, unit.handle, peer.handle);
+  StreamHandle stream = NewStream(unit);
+  const Bytes zeroes(SlowDownload::kSize);
+  const polydev_address remote = peer.Place(zeroes);
+  const SlowDownload download(subject, unit, stream);
+  MUST(unit.peer, copy, unit.handle, stream, peer.handle, download.address, remote, zeroes.size(),
+       POLYDEV_COPY_FROM_PEER);
+  Finish(unit, stream);
+  download.ExpectEnded("though a later peer copy overwrites its source");
 }
 
 void ExpectCopiesWith(Subject& subject, std::span<uint8_t> host) {
@@ -132,6 +152,7 @@ constexpr Case kCases[] = {
     {"fill.order", "fill", "A fill runs in stream order.", FillOrder},
     {"peer.copy", "copy (peer)",
      "Peers copy both ways, with memory from before and after enable_access.", Peer},
+    {"peer.order", "copy (peer)", "A peer copy runs in stream order.", PeerOrder},
     {"pinned.allocate", "allocate", "Pinned memory is aligned to 256, and is a copy's host side.",
      PinnedNew},
     {"pinned.pin", "pin",
