@@ -276,22 +276,21 @@ TEST_P(HeldStreams, KeepEachErrorUntilOneCallHasReportedIt) {
 
 TEST_P(HeldStreams, LoseNoErrorToAThreadThatReportsAnOlderOne) {
   const Stream stream = Stream::Create(device);
-  // Two statuses in turn, so that each is known apart from the one before.
-  const auto status_of = [](int round) -> polydev_status {
-    return round % 2 == 0 ? POLYDEV_OUT_OF_MEMORY : POLYDEV_UNAVAILABLE;
-  };
-  std::atomic<polydev_status> seen_by_other = POLYDEV_OK;
-  const std::jthread other([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
-      const polydev_status status = Api().stream_synchronize(stream.get(), POLYDEV_FOREVER);
-      if (status != POLYDEV_OK) seen_by_other = status;
-    }
-  });
-  for (int round = 0; round < 500 && !HasFailure(); ++round) {
-    stream.CallHost([status = status_of(round)] { return status; });
-    if (Api().stream_synchronize(stream.get(), POLYDEV_FOREVER) == status_of(round)) continue;
-    EXPECT_TRUE(Eventually([&] { return seen_by_other == status_of(round); })) << round;
-  }
+  const Stream slow = Stream::Create(device);
+  const Gate gate(slow);
+  stream.CallHost([] { return POLYDEV_OUT_OF_MEMORY; });
+  polydev_status seen_by_other = POLYDEV_OK;
+  std::jthread other(
+      [&] { seen_by_other = Api().device_synchronize(device.get(), POLYDEV_FOREVER); });
+  std::this_thread::sleep_for(5 * kMoment);  // It has seen the first error, and waits for `slow`.
+
+  ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { stream.Synchronize(); });
+  stream.CallHost([] { return POLYDEV_UNAVAILABLE; });
+  ExpectError(POLYDEV_UNAVAILABLE, [&] { stream.Record().Synchronize(); });
+  gate.Open();
+  other.join();
+  if (seen_by_other != POLYDEV_UNAVAILABLE)
+    ExpectError(POLYDEV_UNAVAILABLE, [&] { stream.Synchronize(); });
 }
 
 TEST(Current, DeviceAndStreamBelongToTheThreadAndGuardsRestoreThem) {
