@@ -21,8 +21,9 @@ struct Report {
 
   // A member of the case of that name.
   std::string Of(const std::string& name, const std::string& member) const {
+    const std::string suffix = "/" + member;
     for (const std::string& item : Items(json, "/cases")) {
-      if (json.at(item + "/name") == name) return json.at(item + ("/" + member));
+      if (json.at(item + "/name") == name) return json.at(item + suffix);
     }
     return "no such case";
   }
