@@ -1,12 +1,7 @@
-load("//tools/build:defs.bzl", "unit_test")
+load("//tools/build:defs.bzl", "core_layer", "unit_test")
 
-cc_library(
+core_layer(
     name = "base",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
     linkopts = ["-pthread"],
     visibility = [
         "//core/api:__pkg__",

@@ -1,10 +1,7 @@
-cc_library(
+load("//tools/build:defs.bzl", "core_layer")
+
+core_layer(
     name = "memory",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
     visibility = [
         "//core/api:__pkg__",
         "//core/kernel:__pkg__",

@@ -1,10 +1,7 @@
-cc_library(
+load("//tools/build:defs.bzl", "core_layer")
+
+core_layer(
     name = "registry",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
     local_defines = ["BOOST_DLL_USE_STD_FS"],
     visibility = [
         "//core/api:__pkg__",

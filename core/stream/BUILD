@@ -1,12 +1,7 @@
-load("//tools/build:defs.bzl", "unit_test")
+load("//tools/build:defs.bzl", "core_layer", "unit_test")
 
-cc_library(
+core_layer(
     name = "stream",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
     visibility = [
         "//core/api:__pkg__",
         "//core/kernel:__pkg__",

@@ -70,8 +70,6 @@ class AccessHistory {
   void Add(const Extent& extent, const Use& use);
   void Forget(const Extent& extent);
 
-  size_t size() const { return segments_.size(); }
-
  private:
   struct Segment {
     uint64_t end;

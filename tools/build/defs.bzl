@@ -23,6 +23,15 @@ def polydev_plugin(name, deps = [], **kwargs):
         **kwargs
     )
 
+def core_layer(name, **kwargs):
+    """One layer of the core: all of its folder's sources but the tests."""
+    native.cc_library(
+        name = name,
+        srcs = native.glob(["*.cc"], exclude = ["*_test.cc"]),
+        hdrs = native.glob(["*.h"]),
+        **kwargs
+    )
+
 def unit_test(name, deps, **kwargs):
     """The GoogleTest cases of `<name>.cc`, each in a process of its own."""
     native.cc_test(
