@@ -1,1 +1,5 @@
 workspace(name = "polydev")
+
+load("//tools/build:sdks.bzl", "sdks")
+
+sdks(name = "sdks")

@@ -11,28 +11,46 @@
 namespace polydev::backend {
 namespace {
 
-constexpr uint64_t kHugePage = uint64_t{2} << 20;
-
 uint64_t RoundUp(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
-}  // namespace
-
-std::byte* MapPages(uint64_t size) {
+std::byte* MapAligned(uint64_t size, int protection) {
   if (size > uint64_t{INT64_MAX})
     throw Failure(POLYDEV_OUT_OF_MEMORY, "the size exceeds the address space");
   size = RoundUp(size, static_cast<uint64_t>(getpagesize()));
-  const uint64_t slack = size >= kHugePage ? kHugePage : 0;
-  void* mapped = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const uint64_t slack = size >= kHostPage ? kHostPage : 0;
+  void* mapped =
+      mmap(nullptr, size + slack, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) throw Failure::FromErrno(POLYDEV_OUT_OF_MEMORY, "mmap");
   if (slack == 0) return static_cast<std::byte*>(mapped);
 
-  const uint64_t before = RoundUp(AsAddress(mapped), kHugePage) - AsAddress(mapped);
+  const uint64_t before = RoundUp(AsAddress(mapped), kHostPage) - AsAddress(mapped);
   std::byte* memory = static_cast<std::byte*>(mapped) + before;
   if (before != 0) munmap(mapped, before);
   munmap(memory + size, slack - before);
   madvise(memory, size, MADV_HUGEPAGE);  // Only a hint; it makes the first touch much faster.
   return memory;
+}
+
+}  // namespace
+
+std::byte* MapPages(uint64_t size) { return MapAligned(size, PROT_READ | PROT_WRITE); }
+
+std::byte* ReserveAddresses(uint64_t size) { return MapAligned(size, PROT_NONE); }
+
+void OpenPage(std::byte* page) {
+  if (mprotect(page, kHostPage, PROT_READ | PROT_WRITE) != 0)
+    throw Failure::FromErrno(POLYDEV_OUT_OF_MEMORY, "mprotect (see vm.max_map_count)");
+}
+
+void ClosePage(std::byte* page) {
+  // A new mapping merges with the unused addresses around it. At vm.max_map_count it is refused,
+  // and the page then stays open, but empty.
+  if (mmap(page, kHostPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
+           0) != MAP_FAILED) {
+    madvise(page, kHostPage, MADV_HUGEPAGE);
+  } else if (madvise(page, kHostPage, MADV_DONTNEED) != 0) {
+    throw Failure::FromErrno(POLYDEV_FAILED, "madvise");
+  }
 }
 
 void UnmapPages(void* memory, uint64_t size) {

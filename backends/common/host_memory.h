@@ -8,10 +8,17 @@
 namespace polydev::backend {
 
 inline constexpr uint64_t kHostAlignment = 256;
+inline constexpr uint64_t kHostPage = uint64_t{2} << 20;
 
 // Committed only when touched. Large ranges are aligned to 2 MiB and ask for huge pages.
 std::byte* MapPages(uint64_t size);
 void UnmapPages(void* memory, uint64_t size);
+
+// Addresses that fault, aligned to kHostPage. UnmapPages gives them up.
+std::byte* ReserveAddresses(uint64_t size);
+// Make one kHostPage of them usable, and drop its memory again.
+void OpenPage(std::byte* page);
+void ClosePage(std::byte* page);
 
 // `pattern_size` divides 16 and `size`.
 void FillWithPattern(std::byte* memory, uint64_t size, const void* pattern, uint32_t pattern_size);

@@ -6,6 +6,7 @@
 #include <polydev/tables/fill.h>
 #include <polydev/tables/kernel.h>
 #include <polydev/tables/memory_info.h>
+#include <polydev/tables/virtual_memory.h>
 
 namespace polydev::backend::cpu {
 
@@ -20,6 +21,7 @@ polydev_status Copy(polydev_plugin_device* device, polydev_plugin_stream* stream
 extern const polydev_fill_table kFillTable;
 extern const polydev_kernel_table kKernelTable;
 extern const polydev_memory_info_table kMemoryInfoTable;
+extern const polydev_virtual_memory_table kVirtualMemoryTable;
 
 }  // namespace polydev::backend::cpu
 

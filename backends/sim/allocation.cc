@@ -7,7 +7,7 @@ namespace {
 polydev_status QueryMemory(polydev_plugin_device* handle, uint64_t* free_bytes,
                            uint64_t* total_bytes) {
   return RunHook(handle, Hook::memory_info, [&](Device& device) {
-    *free_bytes = device.memory().free_bytes();
+    *free_bytes = device.memory().counts().free_bytes;
     *total_bytes = device.config().memory;
   });
 }
@@ -50,9 +50,8 @@ polydev_status Allocate(polydev_plugin_device* handle, uint64_t size, polydev_ad
 }
 
 polydev_status Free(polydev_plugin_device* handle, polydev_address address, uint64_t size) {
-  return RunHook(handle, Hook::mem_free, [&](Device& device) {
-    if (const char* wrong = device.memory().Free(address, size)) device.Violation(wrong);
-  });
+  return RunHook(handle, Hook::mem_free,
+                 [&](Device& device) { device.memory().Free(address, size); });
 }
 
 const polydev_memory_info_table kMemoryInfoTable = {.size = sizeof kMemoryInfoTable,

@@ -74,6 +74,13 @@ class Variable {
   std::string value_;
 };
 
+uint64_t ReadBytes(const char* name, uint64_t if_unset) {
+  const Variable size(name,
+                      "a whole number of bytes, KiB, MiB, GiB or TiB up to 16TiB, such as 100MiB");
+  constexpr std::array<std::string_view, 5> kUnits = {"", "KiB", "MiB", "GiB", "TiB"};
+  return size.set() ? size.Quantity(kUnits, 1024, 1, uint64_t{16} << 40) : if_unset;
+}
+
 void ReadHidden(const std::vector<std::string_view>& tables, Config& config) {
   std::vector<std::string_view> short_names;  // The "fill" of "polydev.fill.v1".
   for (std::string_view name : tables) {
@@ -107,13 +114,8 @@ Config ReadConfig(const std::vector<std::string_view>& tables) {
   if (const Variable count("POLYDEV_SIM_DEVICES", "a count from 0 to 64"); count.set()) {
     config.device_count = static_cast<uint32_t>(count.Number(count.value(), 0, kMostDevices));
   }
-  if (const Variable memory(
-          "POLYDEV_SIM_MEMORY",
-          "a whole number of bytes, KiB, MiB, GiB or TiB up to 16TiB, such as 100MiB");
-      memory.set()) {
-    constexpr std::array<std::string_view, 5> kUnits = {"", "KiB", "MiB", "GiB", "TiB"};
-    config.memory = memory.Quantity(kUnits, 1024, 1, uint64_t{16} << 40);
-  }
+  config.memory = ReadBytes("POLYDEV_SIM_MEMORY", config.memory);
+  config.largest_reservation = ReadBytes("POLYDEV_SIM_ADDRESSES", config.largest_reservation);
   if (const Variable delay("POLYDEV_SIM_DELAY",
                            "a whole number of us, ms or s up to 60s, such as 200us");
       delay.set()) {

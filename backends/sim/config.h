@@ -20,7 +20,8 @@ namespace polydev::backend::sim {
   X(event_record) X(event_destroy) X(event_query) X(event_wait) X(elapsed) X(host_function) X(fill) \
   X(can_access) X(enable_access) X(peer_copy) X(pinned_allocate) X(pinned_deallocate) X(pin) X(unpin) \
   X(memory_info) X(module_load) X(module_unload) X(kernel_find) X(launch) X(native_context) \
-  X(with_device) X(native_stream) X(native_event) X(wrap_stream) X(wrap_event)
+  X(with_device) X(native_stream) X(native_event) X(wrap_stream) X(wrap_event) X(page_size) \
+  X(reserve) X(unreserve) X(page_create) X(page_release) X(map) X(set_access) X(unmap)
 // clang-format on
 
 #define POLYDEV_ENUMERATOR(name) name,
@@ -42,6 +43,7 @@ struct FaultRule {
 struct Config {
   uint32_t device_count = 0;
   uint64_t memory = uint64_t{16} << 30;
+  uint64_t largest_reservation = UINT64_MAX;
   std::set<std::string, std::less<>> hidden_tables;  // By their full, versioned names.
   std::chrono::microseconds longest_delay{0};
   uint64_t seed = 0;

@@ -32,8 +32,9 @@ void Device::Open() {
 }
 
 void Device::Close() {
-  if (memory_.allocation_count() + census_.streams + census_.events + census_.modules +
-          census_.pinned_bytes !=
+  const Memory::Counts counts = memory_.counts();
+  if (counts.allocations + counts.reservations + counts.pages + census_.streams + census_.events +
+          census_.modules + census_.pinned_bytes !=
       0) {
     Violation("the device was closed with live objects");
   }
@@ -79,7 +80,9 @@ int64_t Device::Count(std::string_view name) {
   if (const auto* hook = std::ranges::find(kHookNames, name); hook != kHookNames.end()) {
     return static_cast<int64_t>(calls_.at(static_cast<size_t>(hook - kHookNames.begin())));
   }
-  if (name == "allocations") return memory_.allocation_count();
+  if (name == "allocations") return memory_.counts().allocations;
+  if (name == "reservations") return memory_.counts().reservations;
+  if (name == "pages") return memory_.counts().pages;
   if (name == "streams") return census_.streams;
   if (name == "events") return census_.events;
   if (name == "modules") return census_.modules;

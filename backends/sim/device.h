@@ -81,7 +81,11 @@ polydev_status RunHook(polydev_plugin_device* handle, Hook hook, const Body& bod
   return Guard([&] {
     Device& device = Device::Of(handle);
     device.Suffer(hook, device.Enter(hook));
-    return body(device);
+    try {
+      return body(device);
+    } catch (const BrokenRule& rule) {
+      device.Violation(rule.what());
+    }
   });
 }
 

@@ -13,6 +13,7 @@
 #include <polydev/tables/pinned.h>
 #include <polydev/tables/stream.h>
 #include <polydev/tables/timing.h>
+#include <polydev/tables/virtual_memory.h>
 
 #include <memory>
 
@@ -67,6 +68,7 @@ extern const polydev_fill_table kFillTable;
 extern const polydev_peer_table kPeerTable;
 extern const polydev_pinned_table kPinnedTable;
 extern const polydev_memory_info_table kMemoryInfoTable;
+extern const polydev_virtual_memory_table kVirtualMemoryTable;
 extern const polydev_kernel_table kKernelTable;
 extern const polydev_interop_table kInteropTable;
 polydev_sim_table DriverTable(uint32_t ordinal);

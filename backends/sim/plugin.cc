@@ -16,6 +16,7 @@ constexpr std::pair<std::string_view, const void*> kTables[] = {
     {POLYDEV_TABLE_PEER, &kPeerTable},
     {POLYDEV_TABLE_PINNED, &kPinnedTable},
     {POLYDEV_TABLE_MEMORY_INFO, &kMemoryInfoTable},
+    {POLYDEV_TABLE_VIRTUAL_MEMORY, &kVirtualMemoryTable},
     {POLYDEV_TABLE_KERNEL, &kKernelTable},
     {POLYDEV_TABLE_INTEROP, &kInteropTable},
 };

@@ -54,8 +54,9 @@ polydev_status CopyWithPeer(polydev_plugin_device* handle, polydev_plugin_stream
     CheckFlags(flags, POLYDEV_COPY_FROM_PEER);
     Device& peer = Device::Of(peer_handle);
     if (!device.HasAccessTo(peer)) device.Violation("a peer copy came before enable_access");
-    return CopyWork((flags != 0 ? device : peer).memory().Translate(destination, size),
-                    (flags != 0 ? peer : device).memory().Translate(source, size), size);
+    return CopyWork(
+        (flags != 0 ? device : peer).memory().Translate(destination, size, device.ordinal()),
+        (flags != 0 ? peer : device).memory().Translate(source, size, device.ordinal()), size);
   });
 }
 

@@ -4,6 +4,7 @@ core_layer(
     name = "api",
     visibility = ["//core:__pkg__"],
     deps = [
+        "//core/allocator",
         "//core/base",
         "//core/device",
         "//core/include",

@@ -67,6 +67,8 @@ void CheckNewerMembers(const void* sized, size_t known, const char* name);
 
 template <class Desc>
 Desc ReadDesc(const Desc* desc) {
+  if (desc != nullptr && SizeOf(desc) == sizeof(Desc)) [[likely]]
+    return *desc;
   CheckNewerMembers(desc, sizeof(Desc), "desc");
   return CopySized<Desc>(desc);
 }

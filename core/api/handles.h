@@ -10,6 +10,7 @@
 #include "core/base/ref.h"
 #include "core/base/settings.h"
 #include "core/kernel/module.h"
+#include "core/memory/allocation.h"
 #include "core/memory/buffer.h"
 #include "core/stream/event.h"
 #include "core/validate/handles.h"
@@ -28,6 +29,7 @@ POLYDEV_HANDLE(device, Device)
 POLYDEV_HANDLE(stream, Stream)
 POLYDEV_HANDLE(event, Event)
 POLYDEV_HANDLE(buffer, Buffer)
+POLYDEV_HANDLE(pool, Pool)
 POLYDEV_HANDLE(module, Module)
 POLYDEV_HANDLE(kernel, Kernel)
 #undef POLYDEV_HANDLE
@@ -49,6 +51,7 @@ auto* FromHandle(Handle* handle) {
 std::string Describe(const Stream& stream);
 std::string Describe(const Event& event);
 std::string Describe(const Buffer& buffer);
+std::string Describe(const Pool& pool);
 std::string Describe(const Module& module);
 std::string Describe(const Kernel& kernel);
 
@@ -56,7 +59,7 @@ std::string Describe(const Kernel& kernel);
 template <class Object>
 auto* GiveOut(Ref<Object> object) {
   auto* handle = ToHandle(object.get());
-  if (object && GetSettings().validate)
+  if (GetSettings().validate && object)
     NoteHandleGivenOut(handle, KindOf(handle), Describe(*object), !object->shared());
   object.Detach();
   return handle;

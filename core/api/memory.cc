@@ -1,32 +1,98 @@
 #include <polydev/memory.h>
 
+#include "core/allocator/statistics.h"
 #include "core/api/arguments.h"
 #include "core/api/call.h"
 #include "core/kernel/arguments.h"
-#include "core/memory/allocator.h"
+#include "core/memory/allocation.h"
 #include "core/memory/copy.h"
 #include "core/memory/fill.h"
 #include "core/memory/pinned.h"
 
 using namespace polydev::core;
 
+namespace {
+
+// That of the first of the descriptor's device, stream and pool which is given, or null.
+Device* DeviceNamedBy(const polydev_buffer_desc& desc) {
+  if (desc.device != nullptr) return Unchecked(desc.device);
+  if (desc.stream != nullptr) return &Unchecked(desc.stream)->device();
+  return desc.pool != nullptr ? &Unchecked(desc.pool)->device() : nullptr;
+}
+
+[[gnu::noinline]] Ref<Buffer> CreatePinned(const polydev_buffer_desc& desc) {
+  Device* named = DeviceNamedBy(desc);
+  Device& device = named != nullptr ? *named : DeviceForPinning();
+  Stream* stream = Unchecked(desc.stream);
+  if (desc.host_memory == nullptr) {
+    return AllocateIdle(
+        {.device = device, .bytes = desc.bytes, .flags = desc.flags, .stream = stream});
+  }
+  Ref<Buffer> buffer = PinCallersMemory(device, desc.host_memory, desc.bytes);
+  if (stream != nullptr) stream->RecordLastingUse(*buffer);
+  return buffer;
+}
+
+[[gnu::always_inline]] inline Ref<Buffer> Create(const polydev_buffer_desc& desc,
+                                                 const ThreadState& thread) {
+  CheckFlags(desc.flags, POLYDEV_BUFFER_PINNED | POLYDEV_BUFFER_UNCACHED);
+  if (Validating()) [[unlikely]] {
+    CheckHandles(desc.device);
+    CheckHandles(desc.stream, desc.pool);
+  }
+  Stream* stream = Unchecked(desc.stream);
+  const Pool* pool = Unchecked(desc.pool);
+  if (pool != nullptr && desc.flags != 0)
+    Fail(POLYDEV_INVALID_ARGUMENT, "a pool has neither pinned nor uncached memory");
+  if ((desc.flags & POLYDEV_BUFFER_PINNED) != 0) return CreatePinned(desc);
+  if (desc.host_memory != nullptr)
+    Fail(POLYDEV_INVALID_ARGUMENT, "`host_memory` needs the flag POLYDEV_BUFFER_PINNED");
+
+  Device* named = DeviceNamedBy(desc);
+  Device& device = named != nullptr ? *named : CurrentDevice();
+  if (stream != nullptr && &stream->device() != &device) {
+    device.Fail(POLYDEV_INVALID_ARGUMENT, "its memory cannot be allocated for a stream of ",
+                stream->device().Label());
+  }
+  if (pool != nullptr && &pool->device() != &device) {
+    device.Fail(POLYDEV_INVALID_ARGUMENT, "its memory cannot come from a pool of ",
+                pool->device().Label());
+  }
+  const bool uncached = desc.flags != 0;
+  const bool idle = uncached || (stream == nullptr && device.host_accessible());
+  if (stream == nullptr && !uncached) stream = &CurrentStream(device, thread);
+  if (idle)
+    return AllocateIdle({.device = device,
+                         .bytes = desc.bytes,
+                         .flags = desc.flags,
+                         .pool = pool,
+                         .stream = stream});
+  return AllocateOnStream(*stream, desc.bytes, pool);
+}
+
+}  // namespace
+
 polydev_status polydev_buffer_create(const polydev_buffer_desc* desc, polydev_buffer** buffer) {
   return Call(
       __func__,
-      [&] {
+      [&](const ThreadState& thread) __attribute__((always_inline)) {
         NotNull(buffer, "buffer");
-        const polydev_buffer_desc given = ReadDesc(desc);
-        CheckFlags(given.flags, POLYDEV_BUFFER_PINNED);
-        if ((given.flags & POLYDEV_BUFFER_PINNED) != 0) {
-          Device& device = given.device != nullptr ? *FromHandle(given.device) : DeviceForPinning();
-          *buffer = GiveOut(MakePinned(device, given.bytes, given.host_memory));
-        } else if (given.host_memory != nullptr) {
-          Fail(POLYDEV_INVALID_ARGUMENT, "`host_memory` needs the flag POLYDEV_BUFFER_PINNED");
-        } else {
-          *buffer = GiveOut(Allocate(DeviceOrCurrent(given.device), given.bytes));
-        }
+        *buffer = GiveOut(Create(ReadDesc(desc), thread));
       },
       buffer);
+}
+
+polydev_status polydev_buffer_record_use(polydev_buffer* buffer, polydev_stream* stream) {
+  return Call(__func__, [&] {
+    const Buffer& used = Required(buffer, "buffer");
+    used.device().RequireUsable();
+    Resource* owner = used.range().resource;
+    if (owner == nullptr)
+      Fail(POLYDEV_INVALID_ARGUMENT,
+           "raw memory is the caller's to keep valid, so no use of it can be recorded");
+    (stream != nullptr ? *FromHandle(stream) : CurrentStream(used.device()))
+        .RecordLastingUse(*owner);
+  });
 }
 
 polydev_status polydev_buffer_view(polydev_buffer* buffer, uint64_t offset, uint64_t bytes,
@@ -46,7 +112,7 @@ polydev_status polydev_buffer_describe(polydev_buffer* buffer, polydev_buffer_in
       const Buffer& described = Required(buffer, "buffer");
       const Range& range = described.range();
       const bool host = range.device == nullptr || range.device->host_accessible();
-      return polydev_buffer_info{.flags = described.pinned() ? uint32_t{POLYDEV_BUFFER_PINNED} : 0,
+      return polydev_buffer_info{.flags = described.flags(),
                                  .device = ToHandle(&described.device()),
                                  .bytes = range.size,
                                  .address = range.address,

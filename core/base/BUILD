@@ -4,6 +4,7 @@ core_layer(
     name = "base",
     linkopts = ["-pthread"],
     visibility = [
+        "//core/allocator:__pkg__",
         "//core/api:__pkg__",
         "//core/device:__pkg__",
         "//core/kernel:__pkg__",

@@ -42,21 +42,29 @@ class Lazy {
 template <class T>
 class PerProcess {
  public:
-  T& Get() {
+  // The arguments are those of a new T.
+  template <class... Args>
+  T& Get(Args&... args) {
     Node* node = node_.load(std::memory_order_acquire);
-    if (node != nullptr && node->generation == Generation()) return node->value;
-    auto* fresh = new Node{.generation = Generation(), .parents = node};
-    if (node_.compare_exchange_strong(node, fresh, std::memory_order_acq_rel)) return fresh->value;
-    delete fresh;
-    return node->value;
+    if (node != nullptr && node->generation == Generation()) [[likely]]
+      return node->value;
+    return Create(node, args...);
   }
 
  private:
   struct Node {
     uint32_t generation;
     Node* parents;  // Keeps leak checkers quiet.
-    T value{};
+    T value;
   };
+
+  template <class... Args>
+  [[gnu::noinline]] T& Create(Node* node, Args&... args) {
+    auto* fresh = new Node{.generation = Generation(), .parents = node, .value = T(args...)};
+    if (node_.compare_exchange_strong(node, fresh, std::memory_order_acq_rel)) return fresh->value;
+    delete fresh;
+    return node->value;
+  }
   std::atomic<Node*> node_ = nullptr;
 };
 

@@ -17,7 +17,13 @@ class RefCounted {
   void Retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
   bool shared() const { return references_.load(std::memory_order_relaxed) > 1; }
   void Release() noexcept {
-    if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) OnLastRelease();
+    // A sole owner has no one to race with, and saves the atomic instruction.
+    if (references_.load(std::memory_order_acquire) == 1) {
+      references_.store(0, std::memory_order_relaxed);
+    } else if (references_.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+      return;
+    }
+    OnLastRelease();
   }
 
  protected:

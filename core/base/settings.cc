@@ -6,6 +6,7 @@
 #include <charconv>
 #include <initializer_list>
 
+#include <cmath>
 #include "core/base/environment.h"
 #include "core/base/lazy.h"
 #include "core/base/text.h"
@@ -37,6 +38,51 @@ uint64_t ReadTimeout() {
   return static_cast<uint64_t>(seconds * 1e9);
 }
 
+// Returns false if `text`, which is in lower case, is malformed.
+bool ParseLimit(std::string_view text, AllocatorSettings& allocator) {
+  double number = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  if (error != std::errc() || !(number > 0)) return false;
+  const std::string_view unit = Trim({end, text.end()});
+  allocator.limit_bytes = 0;
+  allocator.limit_share = unit == "%" ? number / 100 : 0;
+  if (unit == "%") return number <= 100;
+  for (const std::string_view known : {"", "kib", "mib", "gib", "tib"}) {
+    if (unit == known) {
+      // A fraction of a byte is more likely a share that lacks its sign.
+      if (number < 1 || number > 0x1p62 || (unit.empty() && number != std::floor(number)))
+        return false;
+      allocator.limit_bytes = static_cast<uint64_t>(number);
+      return true;
+    }
+    number *= 1024;
+  }
+  return false;
+}
+
+AllocatorSettings ReadAllocator() {
+  const std::string name = "POLYDEV_ALLOCATOR";
+  const std::string value = Variable(name).value_or("");
+  const std::string lower = Lower(value);
+  AllocatorSettings allocator;
+  for (const std::string_view entry : Split(lower, ',')) {
+    if (Trim(entry).empty()) continue;
+    const std::vector<std::string_view> sides = Split(entry, '=');
+    const std::string_view key = Trim(sides.front());
+    const std::string_view given = sides.size() == 2 ? Trim(sides.back()) : "";
+    if (key == "virtual_memory" && (given == "on" || given == "off")) {
+      allocator.virtual_memory = given == "on";
+    } else if (key != "limit" || !ParseLimit(given, allocator)) {
+      FailMalformed(
+          name, value,
+          "virtual_memory=on|off and limit=SIZE, separated by commas, where SIZE is a share of "
+          "each device such as 80%, or bytes, KiB, MiB, GiB or TiB such as 4GiB");
+    }
+  }
+  return allocator;
+}
+
 }  // namespace
 
 Settings ReadSettings() {
@@ -46,6 +92,7 @@ Settings ReadSettings() {
       .timeout_ns = ReadTimeout(),
       .validate = ReadChoice("POLYDEV_VALIDATE", {"0", "1"}, 0) == 1,
       .trace_path = Variable("POLYDEV_TRACE").value_or(""),
+      .allocator = ReadAllocator(),
   };
 }
 

@@ -4,9 +4,16 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace polydev::core {
+
+struct AllocatorSettings {
+  std::optional<bool> virtual_memory;  // Unset leaves it to each plugin.
+  uint64_t limit_bytes = 0;            // At most one of the two limits is not 0.
+  double limit_share = 0;              // Of a device's memory.
+};
 
 struct Settings {
   uint32_t log_level;      // POLYDEV_LOG
@@ -14,6 +21,7 @@ struct Settings {
   uint64_t timeout_ns;     // POLYDEV_TIMEOUT: the limit of waits that take no timeout of their own.
   bool validate;           // POLYDEV_VALIDATE
   std::string trace_path;  // POLYDEV_TRACE, or empty.
+  AllocatorSettings allocator;  // POLYDEV_ALLOCATOR
 };
 
 // Throws if a variable is malformed.

@@ -29,10 +29,28 @@ TEST(Settings, AreRead) {
   EXPECT_EQ(settings.timeout_ns, 250'000'000);
 }
 
+TEST(Settings, OfTheAllocatorAreRead) {
+  EXPECT_EQ(ReadSettings().allocator.virtual_memory, std::nullopt);
+  SetEnv("POLYDEV_ALLOCATOR", " virtual_memory = OFF , limit=4GiB,");
+  EXPECT_EQ(ReadSettings().allocator.virtual_memory, false);
+  EXPECT_EQ(ReadSettings().allocator.limit_bytes, uint64_t{4} << 30);
+  SetEnv("POLYDEV_ALLOCATOR", "limit=4GiB,limit=12.5%");
+  EXPECT_EQ(ReadSettings().allocator.limit_bytes, 0);
+  EXPECT_EQ(ReadSettings().allocator.limit_share, 0.125);
+}
+
 TEST(Settings, AMalformedValueIsNamedWithTheAcceptedForms) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"POLYDEV_LOG", "loud", "error, warn, info, debug"},
       {"POLYDEV_PEER", "0", "off, on"},
+      {"POLYDEV_ALLOCATOR", "virtual_memory", "virtual_memory="},
+      {"POLYDEV_ALLOCATOR", "virtual_memory=maybe", "on"},
+      {"POLYDEV_ALLOCATOR", "limt=1GiB", "limit="},
+      {"POLYDEV_ALLOCATOR", "limit=0", "limit="},
+      {"POLYDEV_ALLOCATOR", "limit=101%", "80%"},
+      {"POLYDEV_ALLOCATOR", "limit=nan%", "80%"},
+      {"POLYDEV_ALLOCATOR", "limit=-1GiB", "GiB"},
+      {"POLYDEV_ALLOCATOR", "limit=99999999999999999999", "GiB"},
       {"POLYDEV_TIMEOUT", "10s", "seconds"},
       {"POLYDEV_TIMEOUT", "nan", "seconds"},
       {"POLYDEV_TIMEOUT", "-1", "seconds"},

@@ -4,7 +4,7 @@ namespace polydev::core {
 
 Buffer& Buffer::RawMemory(Device& device) {
   struct Raw {
-    explicit Raw(Device& owner) : buffer(Ref<Buffer>::Adopt(new Buffer(owner, false, UINT64_MAX))) {
+    explicit Raw(Device& owner) : buffer(Ref<Buffer>::Adopt(new Buffer(owner, 0, 0, UINT64_MAX))) {
       buffer->range_.resource = nullptr;
     }
     Ref<Buffer> buffer;
@@ -14,12 +14,23 @@ Buffer& Buffer::RawMemory(Device& device) {
   return *raw.Get(device).buffer;
 }
 
+Ref<Buffer> Buffer::Empty(Device& device, uint32_t flags) {
+  return Ref<Buffer>::Adopt(new Buffer(device, flags, 0, 0));
+}
+
+class Buffer::ViewOf final : public Buffer {
+ public:
+  ViewOf(const Buffer& whole, const Range& part)
+      : Buffer(whole.device_, whole.flags_, part.address, part.size), owner_(part.resource) {
+    range_.resource = part.resource;
+  }
+
+ private:
+  const Ref<RefCounted> owner_;  // Not the buffer that was viewed, so that views form no chain.
+};
+
 Ref<Buffer> Buffer::View(uint64_t offset, uint64_t bytes) {
-  const Range part = Part(offset, bytes, "the view");
-  auto view = Ref<Buffer>::Adopt(new Buffer(device_, pinned_, bytes));
-  view->range_ = part;
-  view->viewed_ = Ref<RefCounted>(part.resource);  // Its owner, so that views form no chain.
-  return view;
+  return MakeRef<ViewOf>(*this, Part(offset, bytes, "the view"));
 }
 
 Range Buffer::Part(uint64_t offset, uint64_t bytes, const char* what) const {

@@ -12,20 +12,24 @@
 #include "core/stream/operation.h"
 #include "core/stream/resource.h"
 #include "core/validate/handles.h"
+#include <polydev/memory.h>
 
 namespace polydev::core {
 
-// A subclass that owns memory frees it in its destructor, which runs after the work that uses it.
+// A subclass that owns memory gives it up when it is destroyed, after the work that uses it.
 class Buffer : public Resource, public Quarantined {
  public:
   // The buffer that spans all of a device's addresses.
   static Buffer& RawMemory(Device& device);
 
+  static Ref<Buffer> Empty(Device& device, uint32_t flags);
+
   Ref<Buffer> View(uint64_t offset, uint64_t bytes);
 
   // The device that it was made for. Pinned memory is the host's all the same.
   Device& device() const { return device_; }
-  bool pinned() const { return pinned_; }
+  uint32_t flags() const { return flags_; }  // As in polydev_buffer_info.
+  bool pinned() const { return (flags_ & POLYDEV_BUFFER_PINNED) != 0; }
   const Range& range() const { return range_; }
 
   bool Contains(uint64_t offset, uint64_t bytes) const {
@@ -36,18 +40,20 @@ class Buffer : public Resource, public Quarantined {
   Range Part(uint64_t offset, uint64_t bytes, const char* what) const;
 
  protected:
-  Buffer(Device& device, bool pinned, uint64_t bytes)
-      : device_(device),
-        range_{pinned || device.is_host() ? nullptr : &device, 0, bytes, this},
-        pinned_(pinned) {}
-
-  void set_address(uint64_t address) { range_.address = address; }
+  // For the last two, see Resource.
+  Buffer(Device& device, uint32_t flags, uint64_t address, uint64_t bytes, Queue* home = nullptr,
+         uint64_t inherited_epoch = 0)
+      : Resource(home, inherited_epoch),
+        flags_(static_cast<uint8_t>(flags)),
+        device_(device),
+        range_{pinned() || device.is_host() ? nullptr : &device, address, bytes, this} {}
 
  private:
+  class ViewOf;
+
+  const uint8_t flags_;  // First, where it fits into Resource's padding.
   Device& device_;
   Range range_;
-  const bool pinned_;
-  Ref<RefCounted> viewed_;
 };
 
 // What polydev_pointer is to a caller.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/allocator/allocator.h"
 #include "core/base/settings.h"
 
 namespace polydev::core {
@@ -9,7 +10,12 @@ namespace {
 
 struct Peers {
   explicit Peers(Device& /*device*/) {}
-  std::array<Lazy<bool>, kMostDevicesPerBackend> reachable;  // By the peer's index.
+  // Two steps, since `enable_access` must not be repeated if opening the pages fails.
+  struct Link {
+    Lazy<bool> enabled;
+    Lazy<bool> reachable;
+  };
+  std::array<Link, kMostDevicesPerBackend> links;  // By the peer's index.
 };
 constinit PerDevice<Peers> peers;
 
@@ -19,12 +25,17 @@ bool CanReachPeer(Device& device, Device& peer) {
   const polydev_peer_table& table = device.tables().peer;
   if (!Has(table) || &peer.backend() != &device.backend() || !GetSettings().peer_copies)
     return false;
-  return peers.Get(device).reachable[peer.index()].Get([&] {
-    uint32_t possible = 0;
-    device.Check(table.can_access(device.Open(), peer.Open(), &possible), "can_access");
-    if (possible != 0)
-      device.Check(table.enable_access(device.handle(), peer.handle()), "enable_access");
-    return possible != 0;
+  Peers::Link& link = peers.Get(device).links[peer.index()];
+  return link.reachable.Get([&] {
+    const bool enabled = link.enabled.Get([&] {
+      uint32_t possible = 0;
+      device.Check(table.can_access(device.Open(), peer.Open(), &possible), "can_access");
+      if (possible != 0)
+        device.Check(table.enable_access(device.handle(), peer.handle()), "enable_access");
+      return possible != 0;
+    });
+    if (enabled) Allocator::Of(peer).Share(device);
+    return enabled;
   });
 }
 

@@ -1,4 +1,4 @@
-// Page-locked host memory. Without the plugin's table it is ordinary host memory.
+// Page-locking the caller's host memory. Without the plugin's table it stays as it is.
 #ifndef POLYDEV_CORE_MEMORY_PINNED_H_
 #define POLYDEV_CORE_MEMORY_PINNED_H_
 
@@ -10,8 +10,8 @@
 
 namespace polydev::core {
 
-// Locks `host_memory`, which stays the caller's, or if that is null allocates.
-Ref<Buffer> MakePinned(Device& device, uint64_t bytes, void* host_memory);
+// The memory stays the caller's.
+Ref<Buffer> PinCallersMemory(Device& device, void* memory, uint64_t bytes);
 
 // The device to pin with when the caller names none. A thread that only loads data has chosen no
 // device, and must not open the default one while the process works on another.

@@ -4,6 +4,7 @@ core_layer(
     name = "registry",
     local_defines = ["BOOST_DLL_USE_STD_FS"],
     visibility = [
+        "//core/allocator:__pkg__",
         "//core/api:__pkg__",
         "//core/device:__pkg__",
         "//core/memory:__pkg__",

@@ -64,6 +64,11 @@ Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context,
   }
   if (reader.Read(POLYDEV_TABLE_MEMORY_INFO, t.memory_info))
     reader.Require({M(t.memory_info, query)});
+  if (auto& pages = t.virtual_memory; reader.Read(POLYDEV_TABLE_VIRTUAL_MEMORY, pages)) {
+    reader.Require({M(pages, page_size), M(pages, reserve), M(pages, unreserve),
+                    M(pages, page_create), M(pages, page_release), M(pages, map),
+                    M(pages, set_access), M(pages, unmap)});
+  }
   if (reader.Read(POLYDEV_TABLE_KERNEL, t.kernel)) {
     reader.Require({M(t.kernel, formats), M(t.kernel, module_load), M(t.kernel, module_unload),
                     M(t.kernel, kernel_find), M(t.kernel, launch)});
@@ -91,6 +96,7 @@ std::vector<Capability> Capabilities(const Tables& tables) {
       {"peer", support(tables.peer, POLYDEV_EMULATED)},
       {"pinned", support(tables.pinned, POLYDEV_EMULATED)},
       {"memory_info", support(tables.memory_info, POLYDEV_EMULATED)},
+      {"virtual_memory", support(tables.virtual_memory, POLYDEV_EMULATED)},
       {"kernel", support(tables.kernel, POLYDEV_ABSENT)},
       {"interop", support(tables.interop, POLYDEV_ABSENT)},
   };

@@ -11,6 +11,7 @@
 #include <polydev/tables/pinned.h>
 #include <polydev/tables/stream.h>
 #include <polydev/tables/timing.h>
+#include <polydev/tables/virtual_memory.h>
 
 #include <cstdint>
 #include <vector>
@@ -26,6 +27,7 @@ struct Tables {
   polydev_peer_table peer;
   polydev_pinned_table pinned;
   polydev_memory_info_table memory_info;
+  polydev_virtual_memory_table virtual_memory;
   polydev_kernel_table kernel;
   polydev_interop_table interop;
 };

@@ -79,6 +79,12 @@ void Queue::Close() noexcept {
   try {
     const std::lock_guard guard(lock_);
     closing_fence_ = FenceLocked();
+    covered_ = UINT64_MAX;
+    if (closing_fence_.marker) {
+      pending_.back().epoch = covered_;
+    } else {
+      reached_ = covered_;
+    }
     closed_ = true;
   } catch (...) {
     LogCurrentError("releasing a stream");
@@ -98,7 +104,7 @@ void Queue::AwaitIdleWithoutMarker() noexcept {
     LogCurrentError("releasing a stream");
   }
   const std::lock_guard guard(lock_);
-  covered_ = epoch_.fetch_add(1);
+  covered_ = UINT64_MAX;
   if (idle) reached_ = covered_;
   closed_ = true;
 }
@@ -144,6 +150,39 @@ void Queue::HoldLazily(Ref<RefCounted> object) noexcept {
     if (++held_lazily_ < kMostHeldLazily) return;
   }
   Collect();
+}
+
+bool Queue::Poll(uint64_t epoch) noexcept {
+  if (stale()) return true;
+  if (Exiting()) return false;
+  DropReached();
+  const auto done = [&] { return epoch <= reached_ && dropping_ == 0; };
+  try {
+    const std::lock_guard guard(lock_);
+    if (epoch <= covered_) return done();
+    FenceLocked();
+    if (epoch > reached_ || held_.empty()) return done();
+  } catch (...) {
+    Log(POLYDEV_LOG_INFO, "a stream will be polled again later: ", CurrentError().what());
+    return false;
+  }
+  DropReached();
+  const std::lock_guard guard(lock_);
+  return done();
+}
+
+Ref<Marker> Queue::MarkerFor(uint64_t epoch) {
+  if (Reached(epoch)) return {};
+  DropReached();
+  const std::lock_guard guard(lock_);
+  if (epoch > covered_) FenceLocked();
+  if (epoch <= reached_) return {};
+  const auto first = std::ranges::lower_bound(pending_, epoch, {}, &Pending::epoch);
+  if (first == pending_.end()) {
+    device_.Fail(POLYDEV_FAILED,
+                 "a released stream's work cannot be waited for: its driver failed");
+  }
+  return first->marker;
 }
 
 bool Queue::Collect() noexcept {

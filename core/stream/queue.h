@@ -5,7 +5,8 @@
 // queue counts epochs. A use notes the present epoch, which is one plain load. Recording a marker
 // ends the epoch, and when that marker completes, or the queue is found idle, the epoch is reached.
 // An object that is released too early is held here until then. No thread watches for that moment:
-// it is noticed by the next call that records, synchronises, releases or allocates.
+// it is noticed by the next call that records, synchronises, releases or allocates. Once the work
+// of a closed queue has ended, all epochs are reached.
 #ifndef POLYDEV_CORE_STREAM_QUEUE_H_
 #define POLYDEV_CORE_STREAM_QUEUE_H_
 
@@ -76,8 +77,17 @@ class Queue : public RefCounted {
 
   // Read it after the work is queued.
   uint64_t epoch() const { return epoch_.load(std::memory_order_acquire); }
-  bool Reached(uint64_t epoch) const { return stale() || epoch <= reached_.load(); }
+  bool Reached(uint64_t epoch) const { return stale() || epoch <= reached(); }
+  uint64_t reached() const { return reached_.load(); }
   bool finished() const { return stale() || finished_.load(); }
+  // Looks without waiting, and sees to it that `epoch` will be reached. True means that it is, and
+  // that what was held for it has been dropped. Like Collect, it may run a caller's release
+  // function.
+  bool Poll(uint64_t epoch) noexcept;
+
+  // The earliest marker that says `epoch` is reached, or null if it is.
+  Ref<Marker> MarkerFor(uint64_t epoch);
+
   void HoldUntil(uint64_t epoch, Ref<RefCounted> object) noexcept;
   // Drops the held objects whose time has come, and returns whether any are left.
   bool Collect() noexcept;

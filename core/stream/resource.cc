@@ -8,9 +8,21 @@
 
 namespace polydev::core {
 
-Resource::~Resource() {
-  for (Uses* uses = uses_.more.load(); uses != nullptr;)
-    delete std::exchange(uses, uses->more.load());
+void Resource::DeleteUses(Uses* first) {
+  while (first != nullptr) delete std::exchange(first, first->more.load());
+}
+
+Ref<Marker> Resource::MarkerToFollow(const Queue& queue) {
+  const uint64_t epoch = inherited_epoch_.load();
+  if (!home_->Reached(epoch)) {
+    for (const Uses* uses = &uses_; uses != nullptr; uses = uses->more.load()) {
+      if (std::ranges::any_of(uses->slots, [&](const Use& use) { return use.Covers(queue, 1); }))
+        return {};
+    }
+    if (Ref<Marker> marker = home_->MarkerFor(epoch)) return marker;
+  }
+  inherited_epoch_.store(0, std::memory_order_release);
+  return {};
 }
 
 Resource::Use& Resource::SlotFor(Queue& queue) {
@@ -49,18 +61,24 @@ void Resource::RecordOtherUse(Queue& queue, uint64_t epoch) noexcept {
 }
 
 void Resource::OnLastRelease() noexcept {
-  if (std::exchange(retired_, true)) {
-    delete this;
-    return;
+  if (uses_.slots[0].queue.load() == nullptr || std::exchange(retired_, true)) {
+    Destroy();
+  } else {
+    HandToQueues();
   }
-  const Ref<RefCounted> self(
-      this);  // Whichever of this and the queues lets go last comes back here.
+}
+
+[[gnu::noinline]] void Resource::HandToQueues() noexcept {
+  // Whichever of this and the queues lets go last comes back to OnLastRelease.
+  const Ref<RefCounted> self(this);
   for (Uses* uses = &uses_; uses != nullptr; uses = uses->more.load()) {
     for (const Use& use : uses->slots) {
       const auto queue = Ref<Queue>::Adopt(use.queue.load());
-      if (!queue || queue->Reached(use.epoch.load())) continue;
-      OnHeldBy(*queue);
-      queue->HoldUntil(use.epoch.load(), self);
+      if (!queue) continue;
+      const uint64_t epoch = std::min(use.epoch.load(), queue->epoch());
+      if (queue->Reached(epoch) || queue->Poll(epoch)) continue;
+      OnHeldBy(*queue, epoch);
+      queue->HoldUntil(epoch, self);
     }
   }
 }

@@ -73,8 +73,22 @@ Queue& Stream::RestartAfterFork() {
 void Stream::SubmitObserved(Operation& operation, std::span<const Access> accesses,
                             const Notes* awaited) {
   Queue& queue = UsableQueue();
+  FollowEarlierOwners(queue, accesses);
   ObserveOperation(id_, queue, operation.name(), accesses, awaited,
                    [&] { RecordingUses(queue, accesses, [&] { queue.Enqueue(operation); }); });
+}
+
+void Stream::FollowHome(Queue& queue, Resource& resource) {
+  if (Ref<Marker> marker = resource.MarkerToFollow(queue)) {
+    WaitOperation operation(std::move(marker));
+    queue.Enqueue(operation);
+  }
+}
+
+void Stream::RecordLastingUse(Resource& resource) {
+  Queue& queue = UsableQueue();
+  if (resource.MustFollowHome(queue)) FollowHome(queue, resource);
+  resource.RecordUse(queue, Resource::kUntilRelease);
 }
 
 void Stream::CallHost(Ref<HostCall> call) {

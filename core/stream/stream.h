@@ -47,6 +47,7 @@ class Stream final : public RefCounted, public Quarantined {
       return;
     }
     Queue& queue = UsableQueue();
+    FollowEarlierOwners(queue, accesses);
     RecordingUses(queue, accesses, [&]() __attribute__((always_inline)) {
       if (queue.handle() != nullptr) {
         operation.Run(queue);
@@ -55,6 +56,14 @@ class Stream final : public RefCounted, public Quarantined {
         queue.Enqueue(queued);
       }
     });
+  }
+
+  // Counts all that is queued here until the resource's last release as a use of it.
+  void RecordLastingUse(Resource& resource);
+
+  Queue& UsableQueue() {
+    device().RequireUsable();
+    return OwnQueue();
   }
 
   void CallHost(Ref<HostCall> call);
@@ -81,27 +90,43 @@ class Stream final : public RefCounted, public Quarantined {
     }
     RecordUses(queue, accesses);
   }
-  [[gnu::always_inline]] static void RecordUse(Queue& queue, Resource* resource) {
-    if (resource != nullptr) resource->RecordUse(queue, queue.epoch());
+  template <class Accesses>
+  [[gnu::always_inline]] static void RecordUses(Queue& queue, Accesses& accesses) {
+    ForEachResource(accesses, [&](Resource& resource) __attribute__((always_inline)) {
+      resource.RecordUse(queue, queue.epoch());
+    });
   }
-  template <size_t kCount>
-  [[gnu::always_inline]] static void RecordUses(Queue& queue,
-                                                std::array<Access, kCount>& accesses) {
-    if constexpr (kCount > 0) RecordUse(queue, std::get<0>(accesses).range.resource);
-    if constexpr (kCount > 1) RecordUse(queue, std::get<1>(accesses).range.resource);
+
+  template <class Accesses>
+  [[gnu::always_inline]] static void FollowEarlierOwners(Queue& queue, Accesses& accesses) {
+    ForEachResource(accesses, [&](Resource& resource) __attribute__((always_inline)) {
+      if (resource.MustFollowHome(queue)) [[unlikely]]
+        FollowHome(queue, resource);
+    });
+  }
+  [[gnu::cold]] static void FollowHome(Queue& queue, Resource& resource);
+
+  template <size_t kCount, class Visit>
+  [[gnu::always_inline]] static void ForEachResource(std::array<Access, kCount>& accesses,
+                                                     const Visit& visit) {
     static_assert(kCount <= 2, "pass a span");
+    if constexpr (kCount > 0) {
+      if (Resource* resource = std::get<0>(accesses).range.resource) visit(*resource);
+    }
+    if constexpr (kCount > 1) {
+      if (Resource* resource = std::get<1>(accesses).range.resource) visit(*resource);
+    }
   }
-  static void RecordUses(Queue& queue, std::span<const Access> accesses) {
-    for (const Access& access : accesses) RecordUse(queue, access.range.resource);
+  template <class Visit>
+  static void ForEachResource(std::span<const Access> accesses, const Visit& visit) {
+    for (const Access& access : accesses) {
+      if (access.range.resource != nullptr) visit(*access.range.resource);
+    }
   }
 
   Stream(Device& device, int32_t priority, bool wrapped);
   ~Stream() override;
 
-  Queue& UsableQueue() {
-    device().RequireUsable();
-    return OwnQueue();
-  }
   Queue& OwnQueue() {
     Queue* queue = queue_.load(std::memory_order_acquire);
     if (queue->stale()) [[unlikely]]

@@ -3,6 +3,7 @@ load("//tools/build:defs.bzl", "core_layer")
 core_layer(
     name = "validate",
     visibility = [
+        "//core/allocator:__pkg__",
         "//core/api:__pkg__",
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",

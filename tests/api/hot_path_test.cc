@@ -83,6 +83,31 @@ TEST(HotPath, OnAnEmulatedStreamAllocatesNothing) {
   for (int i = 0; i < 20; ++i) EXPECT_EQ(AllocationsOf(round), 0) << i;
 }
 
+TEST(HotPath, OfCachedBuffersAllocatesNothing) {
+  const Stream stream = Stream::Default(Device("cpu"));
+  std::array<Buffer, 50> live;
+  const auto round = [&] {
+    for (size_t i = 0; i < 5000; ++i)
+      live.at(i * 7 % live.size()) = stream.Allocate(i % 100 * 9999);
+    live = {};
+  };
+  for (int i = 0; i < 3; ++i) round();
+  EXPECT_EQ(AllocationsOf(round), 0);
+}
+
+TEST(HotPath, OfCachedBuffersGoesOnWhileAnotherThreadIsInTheDriver) {
+  UseFakes({"acme"});
+  const Stream stream = Stream::Default(Device("acme"));
+  const Buffer first = stream.Allocate(100);
+  const std::string hold = WriteFile(TempFolder() + "/hold", "");
+  const std::string before = FakeLog();
+  SetEnv("FAKE_HOLD", "mem_alloc:" + hold);
+  const std::jthread grower([&] { stream.Allocate(10 * kMiB); });
+  EXPECT_TRUE(Eventually([&] { return FakeLog() != before; }));
+  EXPECT_EQ(stream.Allocate(100).address(), first.address() + 256);
+  std::filesystem::remove(hold);
+}
+
 TEST(HotPath, GoesOnWhileAnotherBackendHangsInItsStart) {
   UseNullPlugin();
   const std::string hold = WriteFile(TempFolder() + "/hold", "");

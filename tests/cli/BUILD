@@ -4,3 +4,8 @@ api_test(
     name = "commands_test",
     deps = ["//tests/support:json"],
 )
+
+api_test(
+    name = "replay_test",
+    deps = ["//tests/support:json"],
+)

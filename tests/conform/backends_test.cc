@@ -7,7 +7,7 @@ namespace {
 TEST(Conformance, OfCpu) {
   const Report report({"cpu", "--filter=-huge"});
   report.ExpectConforms({"copy.sizes", "device.fork", "alloc.host_accessible", "fill.patterns",
-                         "kernel.launch", "leak.memory", "core.pipeline"});
+                         "kernel.launch", "virtual_memory.remap", "leak.memory", "core.pipeline"});
   EXPECT_EQ(report.Of("stream.order", "missing"), "the table stream");
   ExpectMentions(report.Of("alloc.exhaustion", "missing"), {"small memory limit"});
 }
@@ -22,7 +22,7 @@ TEST(Conformance, OfSimWithDelays) {
 }
 
 TEST(Conformance, OfSimWithNothingButStreams) {
-  UseSim(1, "timing,host_function,fill,peer,pinned,memory_info,kernel,interop");
+  UseSim(1, "timing,host_function,fill,peer,pinned,memory_info,virtual_memory,kernel,interop");
   SetEnv("POLYDEV_SIM_MEMORY", "32MiB");
   const Report report({"sim", "--filter=-huge"});
   report.ExpectConforms({"stream.order", "stream.wait", "event.query", "alloc.exhaustion"});

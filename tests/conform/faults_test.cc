@@ -72,6 +72,11 @@ std::vector<Fault> AllFaults() {
       {"calls_at_once", "host_function.order", "call", "4096 bytes are wrong"},
       {"never_resumes", "stream.errors", "stream_resume", "6 (unavailable)"},
       {"microseconds", "timing.elapsed", "elapsed", "it gave "},
+      {"odd_pages", "virtual_memory.page_size", "page_size", "3145728"},
+      {"unmap_does_nothing", "virtual_memory.remap", "map", "it returned"},
+      {"unmap_waits", "virtual_memory.beside_work", "unmap", "only when the held stream did"},
+      {"pages_not_shared", "virtual_memory.peer", "copy", "it returned"},
+      {"leaks_pages", "leak.pages", "page_release", "each of 3 rounds"},
       {"leaks_events", "leak.events", "event_destroy", "each of 3 rounds"},
       {"leaks_streams", "leak.streams", "stream_destroy", "each of 3 rounds"},
   };

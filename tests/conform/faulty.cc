@@ -8,6 +8,7 @@
 #include <polydev/tables/timing.h>
 #include <unistd.h>
 
+#include <polydev/tables/virtual_memory.h>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -25,6 +26,7 @@ struct Hooks {
   polydev_host_function_table host_function;
   polydev_fill_table fill;
   polydev_peer_table peer;
+  polydev_virtual_memory_table pages;
 };
 Hooks real;
 Hooks ours;
@@ -249,6 +251,36 @@ void AddStreamFaults(std::map<std::string, void (*)()>& faults) {
   faults["leaks_streams"] = [] { ours.stream.stream_destroy = DoNothing; };
 }
 
+void AddPageFaults(std::map<std::string, void (*)()>& faults) {
+  faults["odd_pages"] = [] {
+    ours.pages.page_size = [](Device, uint64_t* size) -> Status {
+      *size = 3 << 20;
+      return POLYDEV_OK;
+    };
+  };
+  faults["unmap_does_nothing"] = [] { ours.pages.unmap = DoNothing; };
+  faults["unmap_waits"] = [] {
+    static Stream last = nullptr;
+    ours.host_function.call = [](Device device, Stream stream, polydev_host_function function,
+                                 void* data, uint32_t flags) {
+      return real.host_function.call(device, last = stream, function, data, flags);
+    };
+    ours.pages.unmap = [](Device device, polydev_address address, polydev_plugin_page* page) {
+      Event event = nullptr;
+      polydev_status outcome = POLYDEV_OK;
+      real.stream.event_record(device, last, 0, &event);
+      Block(device, event, &outcome);
+      return real.pages.unmap(device, address, page);
+    };
+  };
+  faults["pages_not_shared"] = [] {
+    ours.pages.set_access = [](Device device, polydev_address address, uint64_t size, Device) {
+      return real.pages.set_access(device, address, size, device);
+    };
+  };
+  faults["leaks_pages"] = [] { ours.pages.page_release = DoNothing; };
+}
+
 template <class Table>
 void Take(polydev_plugin_context* context, const char* table_name, Table& theirs, Table& copy) {
   if (const void* table = real.plugin.get_table(context, 0, table_name))
@@ -259,6 +291,7 @@ void ApplyFault() {
   std::map<std::string, void (*)()> faults = {{"faultless", [] {}}, {"crashes_in_init", [] {}}};
   AddMemoryFaults(faults);
   AddStreamFaults(faults);
+  AddPageFaults(faults);
   faults.at(name)();
 }
 
@@ -270,6 +303,7 @@ Status Init(const polydev_host* host, polydev_plugin_context** context, uint32_t
   Take(*context, POLYDEV_TABLE_HOST_FUNCTION, real.host_function, ours.host_function);
   Take(*context, POLYDEV_TABLE_FILL, real.fill, ours.fill);
   Take(*context, POLYDEV_TABLE_PEER, real.peer, ours.peer);
+  Take(*context, POLYDEV_TABLE_VIRTUAL_MEMORY, real.pages, ours.pages);
   ApplyFault();  // Again, now that the tables are known.
   return status;
 }
@@ -281,6 +315,7 @@ const void* GetTable(polydev_plugin_context* context, uint32_t ordinal, const ch
       {POLYDEV_TABLE_TIMING, &ours.timing},
       {POLYDEV_TABLE_HOST_FUNCTION, &ours.host_function},
       {POLYDEV_TABLE_FILL, &ours.fill},
+      {POLYDEV_TABLE_VIRTUAL_MEMORY, &ours.pages},
       {POLYDEV_TABLE_PEER, &ours.peer}};
   return table != nullptr && replaced.contains(table_name) ? replaced.at(table_name) : table;
 }

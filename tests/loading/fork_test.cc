@@ -92,7 +92,7 @@ TEST_F(Forking, WhileAnotherThreadAllocatesTheChildFreesWithoutAHook) {
   Stream stream = Stream::Create(device);
   ExpectWorks("cpu");
   {
-    const HeldHook held("mem_alloc", [&] { Buffer::Allocate(device, 10); });
+    const HeldHook held("mem_alloc", [&] { Buffer::Allocate(device, 10 * kMiB); });
     const std::string before = FakeLog();
     ExpectInChild([&] {
       buffer = {};
@@ -102,6 +102,22 @@ TEST_F(Forking, WhileAnotherThreadAllocatesTheChildFreesWithoutAHook) {
     EXPECT_EQ(FakeLog(), before);
   }
   EXPECT_EQ(Download(buffer), bytes);
+}
+
+TEST_F(Forking, TheChildCountsAnewAndNeverReusesWhatItInherited) {
+  const Device cpu("cpu");
+  const Pool pool = Pool::Create(cpu);
+  Buffer buffer = Buffer::Allocate(cpu, kMiB, pool);
+  const Buffer kept = Upload(cpu, Bytes(100, 1));
+  ExpectInChild([&] {
+    const polydev_address inherited = buffer.address();
+    buffer = {};
+    EXPECT_EQ(Allocator(cpu).stats().reserved, 0);
+    EXPECT_NE(Buffer::Allocate(cpu, kMiB, pool).address(), inherited);
+    EXPECT_TRUE(Allocator(cpu).EmptyCache());
+    EXPECT_EQ(Download(kept), Bytes(100, 1));
+  });
+  EXPECT_EQ(Allocator(cpu).stats().allocated, kMiB + 256);
 }
 
 TEST_F(Forking, WhileAnotherThreadStartsADriverTheChildDoesNotHang) {

@@ -20,5 +20,9 @@ cc_binary(
         "-lbenchmark",
         "-pthread",
     ],
-    deps = ["//core/include"],
+    deps = [
+        "//core/include",
+        "//tools/replay",
+        "@sdks//:vma",
+    ],
 )

@@ -58,16 +58,23 @@ void PrintRow(const std::string& name, const std::string& ours, const std::strin
               figure.c_str(), target.c_str());
 }
 
-void PrintFigure(const Figure& figure, const Median& ours, const Median& baseline) {
-  const bool counter = figure.comparison == Comparison::kCounter;
-  const bool speed_up = figure.comparison == Comparison::kSpeedUp;
-  double value = ours.counter;
-  std::string unit = figure.unit;
-  if (!counter) {
-    value = speed_up ? baseline.nanoseconds / ours.nanoseconds
-                     : ours.nanoseconds - baseline.nanoseconds;
-    unit = speed_up ? "x as fast" : "ns more";
+// The result and its unit.
+std::pair<double, std::string> Compare(const Figure& figure, const Median& ours,
+                                       const Median& baseline) {
+  switch (figure.comparison) {
+    case Comparison::kExtraNanoseconds: return {ours.nanoseconds - baseline.nanoseconds, "ns more"};
+    case Comparison::kSpeedUp: return {baseline.nanoseconds / ours.nanoseconds, "x as fast"};
+    case Comparison::kCounterRatio: return {ours.counter / baseline.counter, "x as much"};
+    case Comparison::kCounter: break;
   }
+  return {ours.counter, figure.unit};
+}
+
+void PrintFigure(const Figure& figure, const Median& ours, const Median& baseline) {
+  const bool counter =
+      figure.comparison == Comparison::kCounter || figure.comparison == Comparison::kCounterRatio;
+  const bool speed_up = figure.comparison == Comparison::kSpeedUp;
+  const auto [value, unit] = Compare(figure, ours, baseline);
   std::string target;
   if (figure.target) {
     const bool holds = speed_up ? value >= *figure.target : value <= *figure.target;
@@ -75,7 +82,7 @@ void PrintFigure(const Figure& figure, const Median& ours, const Median& baselin
              Number(*figure.target, holds ? "(holds)" : "(MISSED)");
   }
   const auto show = [&](const Median& median) {
-    return counter ? Number(median.counter, unit) : Time(median.nanoseconds);
+    return counter ? Number(median.counter, figure.unit) : Time(median.nanoseconds);
   };
   PrintRow(figure.name, show(ours), show(baseline), Number(value, unit), target);
 }

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace polydev::bench {
 
@@ -15,6 +16,7 @@ using Body = std::function<void(benchmark::State&)>;
 enum class Comparison : uint8_t {
   kExtraNanoseconds,  // Our time less the baseline's; the target is the most.
   kSpeedUp,           // The baseline's time over ours; the target is the least.
+  kCounterRatio,      // Our counter "figure" over the baseline's; the target is the most.
   kCounter,           // Our counter "figure", beside the baseline's; the target is the most.
 };
 
@@ -36,6 +38,8 @@ void AddDispatchFigures();
 void AddStreamFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
+// `traces` are the files of allocation traces to time.
+void AddAllocatorFigures(const std::vector<std::string>& traces);
 
 // Prints the medians of all figures whose benchmarks ran. Returns false if none did.
 bool RunFigures();

@@ -14,5 +14,6 @@ cc_binary(
         ":template",
         "//core/include",
         "//tools/conform",
+        "//tools/replay",
     ],
 )

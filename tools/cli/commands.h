@@ -3,6 +3,7 @@
 #define POLYDEV_TOOLS_CLI_COMMANDS_H_
 
 #include <filesystem>
+#include <optional>
 #include <polydev/cxx/library.hpp>
 #include <string>
 
@@ -23,6 +24,9 @@ std::filesystem::path InstalledTree();
 int List(bool json);
 int Doctor(bool json);
 int PrintPlace(const std::string& text, bool json);
+// Without a place it takes the default one.
+int ReplayTrace(const std::string& path, const std::optional<std::string>& place, uint64_t lag,
+                bool json);
 int NewPlugin(const std::string& name, const std::string& folder, bool json);
 int Conform(const conform::Options& options, const std::string& junit_path, bool json);
 int ListCases(const std::string& filter, bool json);

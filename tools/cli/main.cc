@@ -15,8 +15,10 @@ void LoadLibrary() {
 }
 
 int Run(int argc, char** argv) {
-  CLI::App app("Lists the devices that Polydev can reach, and writes and checks plugins.",
-               "polydev");
+  CLI::App app(
+      "Lists the devices that Polydev can reach, replays allocation traces, and writes and checks "
+      "plugins.",
+      "polydev");
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", [] {
     LoadLibrary();
@@ -45,6 +47,16 @@ int Run(int argc, char** argv) {
                              [&] { return NewPlugin(name, folder, json); });
   new_plugin->add_option("NAME", name, "The type of its places, such as acme")->required();
   new_plugin->add_option("DIR", folder, "The folder to write it in")->required();
+
+  std::string trace;
+  std::optional<std::string> device;
+  uint32_t lag = 0;
+  CLI::App* replay = add("replay", "Run an allocation trace through a device's allocator",
+                         [&] { return ReplayTrace(trace, device, lag, json); });
+  replay->add_option("TRACE", trace, "A text file, or - for standard input")->required();
+  replay->add_option("--device", device, "A place; else the default one");
+  replay->add_option("--lag", lag, "Keep the device this many events behind the host")
+      ->check(CLI::NonNegativeNumber);
 
   conform::Options options;
   std::string junit;

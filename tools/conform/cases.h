@@ -24,6 +24,7 @@ std::span<const Case> HugeCases();
 std::span<const Case> StreamCases();
 std::span<const Case> EventCases();
 std::span<const Case> TransferCases();
+std::span<const Case> VirtualMemoryCases();
 std::span<const Case> KernelCases();
 std::span<const Case> InteropCases();
 std::span<const Case> ThreadCases();

@@ -125,7 +125,7 @@ std::vector<Case> SelectCases(const std::string& filter) {
   std::vector<Case> all = {kLoadCase};
   for (const auto group :
        {DeviceCases, CopyCases, MemoryCases, HugeCases, EventCases, StreamCases, TransferCases,
-        KernelCases, InteropCases, ThreadCases, LeakCases, CoreCases}) {
+        VirtualMemoryCases, KernelCases, InteropCases, ThreadCases, LeakCases, CoreCases}) {
     all.insert(all.end(), group().begin(), group().end());
   }
   std::vector<std::string> wanted;

@@ -168,6 +168,7 @@ Unit& Subject::unit(uint32_t other) {
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_PEER), unit.peer);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_PINNED), unit.pinned);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_MEMORY_INFO), unit.memory_info);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_VIRTUAL_MEMORY), unit.virtual_memory);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_KERNEL), unit.kernel);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_INTEROP), unit.interop);
   MUST(plugin_, device_open, context_, ordinal, &unit.handle);
@@ -182,6 +183,17 @@ Bytes Subject::RandomBytes(uint64_t size) {
   }
   bytes.resize(size);
   return bytes;
+}
+
+const Unit& ReachablePeer(Subject& subject) {
+  const Unit& unit = subject.unit();
+  NEED(unit, peer);
+  const Unit& peer = subject.unit(1);
+  uint32_t possible = 2;
+  MUST(unit.peer, can_access, unit.handle, peer.handle, &possible);
+  if (possible > 1) Fail("0 or 1", std::to_string(possible), "can_access");
+  if (possible == 0) Skip("access between the two devices");
+  return peer;
 }
 
 void ExpectBytes(std::span<const uint8_t> actual, std::span<const uint8_t> expected,

@@ -12,6 +12,7 @@
 #include <polydev/tables/pinned.h>
 #include <polydev/tables/stream.h>
 #include <polydev/tables/timing.h>
+#include <polydev/tables/virtual_memory.h>
 
 #include <cstdint>
 #include <map>
@@ -91,6 +92,7 @@ struct Unit {
   polydev_peer_table peer;
   polydev_pinned_table pinned;
   polydev_memory_info_table memory_info;
+  polydev_virtual_memory_table virtual_memory;
   polydev_kernel_table kernel;
   polydev_interop_table interop;
 };
@@ -125,6 +127,9 @@ class Subject {
   polydev_plugin_context* context_ = nullptr;
   std::map<uint32_t, Unit> units_;
 };
+
+// The next device. Skips the case unless the one under test can reach it.
+const Unit& ReachablePeer(Subject& subject);
 
 // Fails the case at the first byte that differs. `when` says what was done: "after uploading".
 void ExpectBytes(std::span<const uint8_t> actual, std::span<const uint8_t> expected,

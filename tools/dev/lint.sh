@@ -23,7 +23,7 @@ collect_files() {
 
 # Headers are checked through the sources that include them.
 tidy_one() {
-  local checks=() flags=(-std=c++20) output
+  local checks=() flags=(-std=c++20) folder output
   # The analyser takes a minute on a GoogleTest file, and trips over these other libraries' code.
   case $1 in
     *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc)
@@ -31,6 +31,7 @@ tidy_one() {
       ;;
     *.c) flags=(-std=c11) ;;
   esac
+  for folder in "$sdks"/*/include; do flags+=(-isystem "$folder"); done
   output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
     -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
     grep -v 'warnings\? generated' <<<"$output"
@@ -55,6 +56,9 @@ command_lint() {
     shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
   fi
   if ((${#c_sources[@]} > 0)); then
+    run_bazel cquery --ui_event_filters=-info --noshow_progress @sdks//:all >/dev/null
+    sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/sdks
+    export sdks
     export -f tidy_one
     # shellcheck disable=SC2016 # The inner shell expands it.
     printf '%s\0' "${c_sources[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c 'tidy_one "$1"' _ ||

@@ -2,6 +2,8 @@
 # Finds or installs the tools and libraries that ./dev needs.
 
 tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
+sdk_dir=${tools_dir%/*}/sdks
+export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include
 bazel_version=$(<.bazelversion)
 bazel_command=()
 buildifier_command=buildifier
@@ -38,22 +40,30 @@ need_packages() {
     die "apt-get could not install ${missing[*]}; install them another way"
 }
 
-# Installs Bazel and buildifier in the user's cache folder. $1 is what a user could install instead.
-need_conda_tools() {
-  local installer stamp=$tools_dir/bazel-$bazel_version-installed
+# Installs conda-forge's packages under the prefix $1. $2 is what a user could install instead.
+need_conda_packages() {
+  local installer action=create prefix=$1 instead=$2 stamp
+  shift 2
+  stamp=$prefix/installed-$(cksum <<<"$*" | cut -d ' ' -f 1)
   [[ ! -e $stamp ]] || return 0
   for installer in micromamba mamba conda; do
     present "$installer" || continue
-    echo "dev: installing Bazel $bazel_version and buildifier in $tools_dir" >&2
-    local action=create
-    [[ ! -d $tools_dir/conda-meta ]] || action=install
-    "$installer" "$action" -q -y -p "$tools_dir" --override-channels -c conda-forge \
-      "bazel=$bazel_version" openjdk=21 buildifier >&2 || die "$installer failed; install $1"
+    echo "dev: installing $* in $prefix" >&2
+    [[ ! -d $prefix/conda-meta ]] || action=install
+    "$installer" "$action" -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+      die "$installer failed; install $instead"
     touch "$stamp"
     return
   done
-  die "install $1, or micromamba so that this script can"
+  die "install $instead, or micromamba so that this script can"
 }
+
+need_conda_tools() {
+  need_conda_packages "$tools_dir" "$1" "bazel=$bazel_version" openjdk=21 buildifier
+}
+
+# Runs one of the functions above, and goes on if it fails: the build then says what it leaves out.
+optionally() { ("$@") || true; }
 
 need_bazel() {
   if present bazelisk; then
@@ -85,8 +95,15 @@ need_test_tools() {
     benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make xmllint=libxml2-utils
 }
 
-need_lint_tools() {
+need_bench_tools() {
   need_test_tools
+  optionally need_packages vulkan/vulkan.h=libvulkan-dev
+  optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
+    --no-deps vulkan-memory-allocator=3
+}
+
+need_lint_tools() {
+  need_bench_tools
   need_packages clang-format-22=clang-format-22 clang-tidy-22=clang-tidy-22 shellcheck=shellcheck \
     git=git
   if ! present buildifier; then

@@ -6,11 +6,11 @@
 //  - Threads. Any function may be called from any thread, on the same objects at once.
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
 //    explains it. Flags and descriptor members that this release does not know are refused.
-//  - Ownership. A stream, event, buffer, module or kernel that a call gives out is a reference,
-//    which the caller releases once. That is safe while work is queued: the object lives on until
-//    the work ends. Releasing does not wait for it, except for a stream whose driver refuses to
-//    record an event. Retain and release ignore NULL. Devices, and strings that the library
-//    returns, last as long as the process.
+//  - Ownership. A stream, event, buffer, pool, module or kernel that a call gives out is a
+//    reference, which the caller releases once. That is safe while work is queued: the object lives
+//    on until the work ends. Releasing does not wait for it, except for a stream whose driver
+//    refuses to record an event. Retain and release ignore NULL. Devices, and strings that the
+//    library returns, last as long as the process.
 //  - NULL. A NULL device is the thread's current device. A NULL stream is the thread's current
 //    stream on the device that the call concerns.
 //  - Callbacks. Inside one, only the functions marked "callback-safe" work, as do retain and
@@ -20,6 +20,7 @@
 #ifndef POLYDEV_POLYDEV_H_
 #define POLYDEV_POLYDEV_H_
 
+#include <polydev/allocator.h>
 #include <polydev/device.h>
 #include <polydev/interop.h>
 #include <polydev/kernel.h>
@@ -86,7 +87,20 @@
   X(call_host)               \
   X(call_native)             \
   X(range_begin)             \
-  X(range_end)
+  X(range_end)               \
+  X(buffer_record_use)       \
+  X(pool_create)             \
+  X(pool_retain)             \
+  X(pool_release)            \
+  X(memory_describe)         \
+  X(memory_reset_peaks)      \
+  X(memory_empty_cache)      \
+  X(memory_compact)          \
+  X(memory_snapshot)         \
+  X(memory_summary)          \
+  X(memory_set_recording)    \
+  X(memory_records)          \
+  X(memory_save_trace)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

@@ -3,6 +3,7 @@
 #ifndef POLYDEV_POLYDEV_HPP_
 #define POLYDEV_POLYDEV_HPP_
 
+#include <polydev/cxx/allocator.hpp>
 #include <polydev/cxx/device.hpp>
 #include <polydev/cxx/kernel.hpp>
 #include <polydev/cxx/library.hpp>

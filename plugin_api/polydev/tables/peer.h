@@ -18,8 +18,9 @@ typedef struct polydev_peer_table {
   polydev_status (*can_access)(polydev_plugin_device* device, polydev_plugin_device* peer,
                                uint32_t* possible);
 
-  // Grants that access, to present and future allocations. It succeeds once for each ordered pair
-  // before their first copy; access that the framework has already granted is no error.
+  // Grants that access, to present and future allocations; pages get theirs from `set_access`. It
+  // succeeds once for each ordered pair before their first copy; access that the framework has
+  // already granted is no error.
   polydev_status (*enable_access)(polydev_plugin_device* device, polydev_plugin_device* peer);
 
   // Copies `size` bytes, on a stream of `device`.

@@ -3,6 +3,7 @@
 
 #include "tools/conform/cases.h"
 #include "tools/conform/host_resources.h"
+#include "tools/conform/pages.h"
 #include "tools/conform/streams.h"
 
 namespace polydev::conform {
@@ -46,10 +47,7 @@ std::vector<Gauge> ResidentMemory([[maybe_unused]] int64_t size) {
 #endif
 }
 
-void Memory(Subject& subject) {
-  const Unit& unit = subject.unit();
-  const Bytes bytes = subject.RandomBytes(unit.Modest(16 * kMiB) / 8);
-  const auto size = static_cast<int64_t>(bytes.size());
+std::vector<Gauge> DeviceMemory(const Unit& unit, int64_t size) {
   std::vector<Gauge> gauges = ResidentMemory(size);
   if (unit.memory_info.size != 0 && unit.plugin.device_class != POLYDEV_CLASS_HOST) {
     gauges.push_back({"bytes of the device's memory", size / 2, [&] {
@@ -59,8 +57,30 @@ void Memory(Subject& subject) {
                         return static_cast<int64_t>(total - free);
                       }});
   }
+  return gauges;
+}
+
+void Memory(Subject& subject) {
+  const Unit& unit = subject.unit();
+  const Bytes bytes = subject.RandomBytes(unit.Modest(16 * kMiB) / 8);
   ExpectSteady(
-      "allocating and freeing", 32, [&] { unit.Free(unit.Place(bytes), bytes.size()); }, gauges);
+      "allocating and freeing", 32, [&] { unit.Free(unit.Place(bytes), bytes.size()); },
+      DeviceMemory(unit, std::ssize(bytes)));
+}
+
+void Pages(Subject& subject) {
+  const Unit& unit = subject.unit();
+  const Bytes bytes = subject.RandomBytes(PageSize(unit));
+  const auto cycle = [&] {
+    Reservation range(unit, 1);
+    const PageHandle page = NewPage(unit);
+    range.Map(0, page);
+    unit.Upload(range.At(0), bytes);
+    MUST(unit.virtual_memory, page_release, unit.handle, range.Unmap(0));
+    range.GiveUp();
+  };
+  ExpectSteady("mapping, writing and releasing a page", 32, cycle,
+               DeviceMemory(unit, std::ssize(bytes)));
 }
 
 void Pinned(Subject& subject) {
@@ -97,6 +117,8 @@ void Devices(Subject& subject) {
 
 constexpr Case kCases[] = {
     {"leak.memory", "mem_free", "Freeing gives the memory back.", Memory},
+    {"leak.pages", "page_release", "Releasing a page and its addresses gives the memory back.",
+     Pages},
     {"leak.pinned", "deallocate", "Deallocating gives pinned memory back.", Pinned},
     {"leak.events", "event_destroy", "Destroying an event frees or reuses all that it held.",
      Events},

@@ -55,17 +55,6 @@ void FillOrder(Subject& subject) {
   ExpectBytes(unit.Read(download.address, zeroes.size()), zeroes, "after the fill");
 }
 
-const Unit& ReachablePeer(Subject& subject) {
-  const Unit& unit = subject.unit();
-  NEED(unit, peer);
-  const Unit& peer = subject.unit(1);
-  uint32_t possible = 2;
-  MUST(unit.peer, can_access, unit.handle, peer.handle, &possible);
-  if (possible > 1) Fail("0 or 1", to_string(possible), "can_access");
-  if (possible == 0) Skip("access between the two devices");
-  return peer;
-}
-
 void Peer(Subject& subject) {
   const Unit& unit = subject.unit();
   const Unit& peer = ReachablePeer(subject);

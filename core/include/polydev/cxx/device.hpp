@@ -15,9 +15,11 @@ class Device {
  public:
   Device() = default;
   explicit Device(polydev_device* device) : device_(device) {}
-  explicit Device(const std::string& place) { Check(Api().device_find(CString(place), &device_)); }
+  explicit Device(const std::string& place) {
+    Check(Api().device_find(detail::CString(place), &device_));
+  }
   Device(const std::string& type, int32_t index) {
-    Check(Api().device_get(CString(type), index, &device_));
+    Check(Api().device_get(detail::CString(type), index, &device_));
   }
 
   static Device Current() {
@@ -28,7 +30,7 @@ class Device {
 
   static uint32_t Count(const std::string& type) {
     uint32_t count = 0;
-    Check(Api().device_count(CString(type), &count));
+    Check(Api().device_count(detail::CString(type), &count));
     return count;
   }
 
@@ -81,7 +83,7 @@ class Device {
   template <class Table>
   const Table& VendorTable(const std::string& table_name) const {
     const void* table = nullptr;
-    Check(Api().device_vendor_table(device_, CString(table_name), &table, nullptr));
+    Check(Api().device_vendor_table(device_, detail::CString(table_name), &table, nullptr));
     return *static_cast<const Table*>(table);
   }
 
@@ -89,12 +91,6 @@ class Device {
   friend bool operator!=(Device a, Device b) { return a.device_ != b.device_; }
 
  private:
-  // C would see only the text before a NUL, and so another name.
-  static const char* CString(const std::string& text) {
-    if (text.find('\0') == std::string::npos) return text.c_str();
-    throw Error(POLYDEV_INVALID_ARGUMENT, "a name is malformed: it holds a NUL character");
-  }
-
   polydev_device* device_ = nullptr;
 };
 

@@ -96,6 +96,12 @@ inline uint64_t Nanoseconds(Timeout timeout) {
   return timeout.count() > 0 ? static_cast<uint64_t>(timeout.count()) : 0;
 }
 
+// C would see only the text before a NUL, and so another name.
+inline const char* CString(const std::string& text) {
+  if (text.find('\0') == std::string::npos) return text.c_str();
+  throw Error(POLYDEV_INVALID_ARGUMENT, "a name is malformed: it holds a NUL character");
+}
+
 // A struct of the C API, zeroed, with its size set.
 template <class Struct>
 Struct Sized() {

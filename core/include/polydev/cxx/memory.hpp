@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include <polydev/cxx/allocator.hpp>
 #include <polydev/cxx/device.hpp>
 
 namespace polydev {
@@ -11,14 +12,25 @@ namespace polydev {
 class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffer_retain,
                                      &polydev_api::buffer_release> {
  public:
-  static Buffer Allocate(Device device, uint64_t bytes) {
-    return Create(device, bytes, 0, nullptr);
+  // For the current stream. Stream::Allocate names another.
+  static Buffer Allocate(Device device, uint64_t bytes, const Pool& pool = {}) {
+    polydev_buffer_desc desc = Desc(device, bytes, 0);
+    desc.pool = pool.get();
+    return Create(desc);
+  }
+
+  static Buffer Uncached(Device device, uint64_t bytes) {
+    return Create(Desc(device, bytes, POLYDEV_BUFFER_UNCACHED));
   }
 
   // New page-locked host memory, or the caller's own.
   static Buffer Pinned(Device device, uint64_t bytes, void* host_memory = nullptr) {
-    return Create(device, bytes, POLYDEV_BUFFER_PINNED, host_memory);
+    polydev_buffer_desc desc = Desc(device, bytes, POLYDEV_BUFFER_PINNED);
+    desc.host_memory = host_memory;
+    return Create(desc);
   }
+
+  static Buffer Create(const polydev_buffer_desc& desc) { return Make(Api().buffer_create, &desc); }
 
   // `RawMemory(device).At(address)` is a framework's own pointer.
   static Buffer RawMemory(Device device) { return Make(Api().device_raw_memory, device.get()); }
@@ -45,13 +57,12 @@ class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffe
   void* data() const { return info().host_memory; }
 
  private:
-  static Buffer Create(Device device, uint64_t bytes, uint32_t flags, void* host_memory) {
+  static polydev_buffer_desc Desc(Device device, uint64_t bytes, uint32_t flags) {
     auto desc = detail::Sized<polydev_buffer_desc>();
     desc.flags = flags;
     desc.device = device.get();
     desc.bytes = bytes;
-    desc.host_memory = host_memory;
-    return Make(Api().buffer_create, &desc);
+    return desc;
   }
 };
 

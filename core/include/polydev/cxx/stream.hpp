@@ -138,6 +138,19 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
   void Wait(const Event& event) const { Check(Api().stream_wait_event(get(), event.get(), 0)); }
   void Wait(const Stream& other) const { Wait(other.Record()); }
 
+  // A buffer whose own stream this is.
+  Buffer Allocate(uint64_t bytes, const Pool& pool = {}) const {
+    auto desc = detail::Sized<polydev_buffer_desc>();
+    desc.bytes = bytes;
+    desc.stream = get();
+    desc.pool = pool.get();
+    return Buffer::Create(desc);
+  }
+
+  void RecordUse(const Buffer& buffer) const {
+    Check(Api().buffer_record_use(buffer.get(), get()));
+  }
+
   void Copy(Pointer destination, Pointer source, uint64_t bytes, uint32_t flags = 0) const {
     Check(Api().copy(get(), destination, source, bytes, flags));
   }

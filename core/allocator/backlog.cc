@@ -1,0 +1,44 @@
+#include "core/allocator/backlog.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace polydev::core {
+
+void Backlog::Add(Queue& queue, uint64_t epoch) {
+  for (Entry& entry : entries_) {
+    if (entry.queue.get() != &queue) continue;
+    entry.epoch = std::max(entry.epoch, epoch);
+    return;
+  }
+  entries_.push_back({Ref<Queue>(&queue), epoch, queue.reached()});
+}
+
+void Backlog::Add(const Backlog& other) {
+  for (const Entry& entry : other.entries_) Add(*entry.queue, entry.epoch);
+}
+
+void Backlog::ForgetFinishedQueues() {
+  std::erase_if(entries_, [](const Entry& entry) { return entry.queue->finished(); });
+}
+
+bool Backlog::Poll() {
+  bool progress = false;
+  for (Entry& entry : entries_) {
+    const bool ended = entry.queue->Poll(entry.epoch);
+    const uint64_t reached = entry.queue->reached();
+    progress |= std::exchange(entry.seen, reached) != reached || ended;
+    if (ended) entry.queue = {};
+  }
+  std::erase_if(entries_, [](const Entry& entry) { return !entry.queue; });
+  return progress;
+}
+
+bool Backlog::AwaitProgress(const Deadline& deadline) {
+  for (Backoff backoff; !empty() && !Poll(); backoff.Pause()) {
+    if (deadline.Expired()) return false;
+  }
+  return true;
+}
+
+}  // namespace polydev::core

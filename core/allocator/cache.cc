@@ -1,0 +1,35 @@
+#include "core/allocator/cache.h"
+
+#include <algorithm>
+#include <span>
+
+namespace polydev::core {
+
+Cache::Cache(Heap& heap, Queue* queue)
+    : heap_(heap),
+      queue_(queue),
+      frees_(queue != nullptr ? std::make_unique_for_overwrite<Free[]>(kMostFrees) : nullptr) {}
+
+void Cache::ForgetFinishedFrees() noexcept {
+  const uint64_t reached = queue_->reached();
+  size_t dropped = 0;
+  for (; dropped < free_count_; dropped += kFreesPerEpoch) {
+    const uint64_t epoch =
+        std::ranges::max(std::span(&frees_[dropped], kFreesPerEpoch), {}, &Free::epoch).epoch;
+    const bool full = free_count_ == kMostFrees && dropped < kMostFrees / 2;
+    if (epoch > reached && !full) break;
+    forgotten_epoch_ = std::max(forgotten_epoch_, epoch);
+  }
+  if (dropped != 0) std::copy(frees_.get() + dropped, frees_.get() + free_count_, frees_.get());
+  free_count_ -= dropped;
+}
+
+bool Cache::ListBusy(std::vector<Interval>& busy) const {
+  if (!Reached(forgotten_epoch_)) return false;
+  for (const Free& free : std::span(frees_.get(), free_count_)) {
+    if (!Reached(free.epoch)) busy.push_back(free.addresses);
+  }
+  return true;
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,77 @@
+// The free blocks that one stream may reuse at once.
+#ifndef POLYDEV_CORE_ALLOCATOR_CACHE_H_
+#define POLYDEV_CORE_ALLOCATOR_CACHE_H_
+
+#include <array>
+#include <cstdint>
+#include <vector>
+#include "core/allocator/block.h"
+#include "core/allocator/free_index.h"
+#include "core/base/ref.h"
+#include "core/stream/queue.h"
+
+namespace polydev::core {
+
+class Heap;
+
+class Cache {
+ public:
+  // Without a queue it holds settled blocks, which no work uses.
+  Cache(Heap& heap, Queue* queue);
+
+  Heap& heap() const { return heap_; }
+  Queue* queue() const { return queue_.get(); }
+  FreeIndex& index(bool small) { return indexes_[small ? 1 : 0]; }
+  bool empty() const { return indexes_[0].empty() && indexes_[1].empty(); }
+
+  template <class Visit>
+  void ForEachFree(uint64_t least_size, const Visit& visit) const {
+    for (const FreeIndex& index : indexes_) index.ForEach(least_size, visit);
+  }
+
+  bool Reached(uint64_t epoch) const { return epoch == 0 || queue_->Reached(epoch); }
+
+  // Notes a free on its queue. Returns true when it is time to poll the queue, which ends the
+  // epoch: so when memory is next needed, all but the latest frees are known to have finished.
+  bool NoteFree(const Block& block) noexcept {
+    NoteEpoch(block.epoch);
+    frees_[free_count_++] = {{block.address, block.end()}, block.epoch};
+    if (free_count_ % kFreesPerEpoch != 0) [[likely]]
+      return false;
+    ForgetFinishedFrees();
+    return true;
+  }
+
+  // That of its latest free, be the block back or still held.
+  void NoteEpoch(uint64_t epoch) { latest_epoch_ = epoch > latest_epoch_ ? epoch : latest_epoch_; }
+  uint64_t latest_epoch() const { return latest_epoch_; }
+
+  // A free block has the epoch of its latest part, though most of it may have finished long ago.
+  // This adds the addresses that work may really still use to `busy`, or returns false if they are
+  // no longer known.
+  bool ListBusy(std::vector<Interval>& busy) const;
+
+  uint64_t blocks_out = 0;  // Live and held blocks that will come back here.
+
+ private:
+  struct Free {
+    Interval addresses;
+    uint64_t epoch;
+  };
+  static constexpr size_t kFreesPerEpoch = 128;
+  static constexpr size_t kMostFrees = 32 * kFreesPerEpoch;
+
+  void ForgetFinishedFrees() noexcept;
+
+  Heap& heap_;
+  const Ref<Queue> queue_;
+  uint64_t latest_epoch_ = 0;
+  size_t free_count_ = 0;
+  const std::unique_ptr<Free[]> frees_;
+  uint64_t forgotten_epoch_ = 0;  // The latest among the frees that were dropped for lack of room.
+  std::array<FreeIndex, 2> indexes_;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_ALLOCATOR_CACHE_H_

@@ -1,0 +1,170 @@
+// The blocks of one pool: which are free for which stream, and how they split and merge. It calls
+// no driver, and all of it needs the arena's lock.
+#ifndef POLYDEV_CORE_ALLOCATOR_HEAP_H_
+#define POLYDEV_CORE_ALLOCATOR_HEAP_H_
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <unordered_map>
+#include "core/allocator/block.h"
+#include "core/allocator/cache.h"
+#include "core/allocator/free_index.h"
+
+namespace polydev::core {
+
+class PageRange;
+
+// Segments are of two kinds, so that a small block never pins a large segment.
+inline constexpr uint64_t kLargestSmallBlock = uint64_t{1} << 20;
+
+class Heap {
+ public:
+  explicit Heap(BlockStore& store);
+  ~Heap();
+
+  // The settled blocks for a null queue. Only the second makes a cache, the first gives null.
+  Cache* FindCache(const Queue* queue) {
+    return last_used_->queue() == queue ? last_used_ : FindOtherCache(queue);
+  }
+  Cache& CacheFor(Queue* queue);
+  Cache& settled() { return settled_; }
+
+  // The settled one is among them.
+  template <class Visit>
+  void ForEachCache(const Visit& visit) {
+    visit(settled_);
+    for (const auto& [queue, cache] : caches_) visit(*cache);
+  }
+
+  bool IsSmall(uint64_t size) const { return size <= kLargestSmallBlock && !range; }
+
+  // Takes `size` bytes from the best fit that is free for `cache`, or returns null. A segment above
+  // `largest_segment` must be of at most twice that size. See FreeIndex::Find for `effort`.
+  [[gnu::always_inline]] Block* Take(Cache& cache, uint64_t size, uint64_t largest_segment,
+                                     uint32_t effort) {
+    const auto accept = [&](const Block& block) {
+      return MayPin(*block.region, size, largest_segment);
+    };
+    const bool small = IsSmall(size);
+    // Where a block decides the fate of whole pages, it keeps to the low end of the range.
+    const bool lowest = range && size > kLargestSmallBlock;
+    Block* block = cache.index(small).Find(size, effort, lowest, accept);
+    if (!settled_.index(small).empty() && &cache != &settled_) {
+      Block* other = settled_.index(small).Find(size, effort, lowest, accept);
+      if (block == nullptr || (other != nullptr && other->size < block->size)) block = other;
+    }
+    if (block == nullptr) return nullptr;
+    store_.Prepare();
+    FreeIndex& index = *block->index;
+    index.Remove(*block);
+    if (block->size == size) return block;
+    // Next to a hole it takes the far end, which leaves the rest as whole pages that can move.
+    if (lowest && IsHole(block->below) && !IsHole(block->above)) {
+      Block& upper = Split(*block, block->size - size);
+      index.Insert(*block);
+      return &upper;
+    }
+    index.Insert(Split(*block, size));
+    return block;
+  }
+
+  static bool MayPin(const Region& region, uint64_t size, uint64_t largest_segment) {
+    return region.paged || region.size <= largest_segment || region.size / 2 <= size;
+  }
+
+  // Makes a block free in its cache, as of its epoch. It merges only with that cache's blocks.
+  [[gnu::always_inline]] void Give(Block& block) noexcept {
+    block.state = Block::State::kFree;
+    Merge(block, block.cache->index(block.region->small));
+  }
+  void GiveHole(Block& block) noexcept;
+  FreeIndex& holes() { return holes_; }
+
+  // Cuts a block that is in no index after `size` bytes, and returns the upper part.
+  [[gnu::always_inline]] Block& Split(Block& block, uint64_t size) {
+    Block& upper = store_.New();
+    upper.address = block.address + size;
+    upper.size = block.size - size;
+    upper.below = &block;
+    upper.above = block.above;
+    upper.index = nullptr;
+    upper.epoch = block.epoch;
+    upper.region = block.region;
+    upper.cache = block.cache;
+    upper.state = block.state;
+    if (block.above != nullptr) block.above->below = &upper;
+    block.above = &upper;
+    block.size = size;
+    return upper;
+  }
+
+  // Sets `part` aside as one block of `cache`. It lies in free blocks and holes, from `first` or
+  // above. The epochs of other caches' blocks must have been reached.
+  Block& Claim(Block& first, Interval part, Cache& cache);
+
+  // Gives back what a claimed block has beyond `size`.
+  void Trim(Block& block, uint64_t size);
+
+  // Settles the blocks whose work has ended, so that every stream may have them, except for those
+  // of `kept`, which are as good to their own stream where they are.
+  void Settle(const Cache* kept);
+  // If `cache` is the only stream's, hands it the settled blocks, so that all free blocks merge.
+  void AdoptSettled(Cache& cache);
+  // Forgets released streams. No thread may be holding such a cache.
+  void DropFinishedCaches();
+
+  // Adds a region as one claimed block of `cache`. If it throws, nothing has changed.
+  Block& AddRegion(const Region& region, Cache& cache);
+  void RemoveRegion(Block& whole) noexcept;
+  std::list<Region>& regions() { return regions_; }
+
+  // Whether it is a pool's whose handle and blocks are all gone.
+  bool Abandoned();
+
+  std::unique_ptr<PageRange> range;  // Null while it has only segments.
+  uint64_t page_bytes = 0;
+  uint64_t segment_bytes = 0;
+  bool keeps_memory = false;  // A private pool's, until it is abandoned.
+  bool released = false;      // Its pool's handle is gone.
+
+ private:
+  bool IsHole(const Block* block) const { return block != nullptr && block->index == &holes_; }
+
+  [[gnu::always_inline]] void Merge(Block& block, FreeIndex& index) noexcept {
+    Block* merged = &block;
+    if (Block* above = block.above; above != nullptr && above->index == &index) {
+      index.Remove(*above);
+      AbsorbAbove(block);
+    }
+    if (Block* below = block.below; below != nullptr && below->index == &index) {
+      index.Remove(*below);
+      AbsorbAbove(*below);
+      merged = below;
+    }
+    index.Insert(*merged);
+  }
+
+  [[gnu::always_inline]] void AbsorbAbove(Block& block) noexcept {
+    Block& above = *block.above;
+    block.size += above.size;
+    block.epoch = above.epoch > block.epoch ? above.epoch : block.epoch;
+    block.above = above.above;
+    if (above.above != nullptr) above.above->below = &block;
+    store_.Delete(above);
+  }
+
+  Cache* FindOtherCache(const Queue* queue);
+  void MoveFinished(Cache& from, Cache& to);
+
+  BlockStore& store_;
+  Cache* last_used_ = &settled_;
+  std::unordered_map<const Queue*, std::unique_ptr<Cache>> caches_;
+  std::list<Region> regions_;
+  Cache settled_{*this, nullptr};
+  FreeIndex holes_;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_ALLOCATOR_HEAP_H_

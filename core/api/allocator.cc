@@ -1,0 +1,89 @@
+#include <polydev/allocator.h>
+#include "core/allocator/report.h"
+#include "core/allocator/saved_trace.h"
+#include "core/allocator/statistics.h"
+#include "core/api/arguments.h"
+#include "core/api/call.h"
+#include "core/memory/allocation.h"
+
+using namespace polydev::core;
+
+polydev_status polydev_pool_create(polydev_device* device, polydev_pool** pool) {
+  return Call(
+      __func__,
+      [&] {
+        NotNull(pool, "pool");
+        *pool = GiveOut(MakeRef<Pool>(DeviceOrCurrent(device)));
+      },
+      pool);
+}
+
+void polydev_pool_retain(polydev_pool* pool) { RetainHandle(pool); }
+void polydev_pool_release(polydev_pool* pool) { ReleaseHandle(__func__, pool); }
+
+polydev_status polydev_memory_describe(polydev_device* device, polydev_memory_stats* stats) {
+  return Call(__func__, [&] {
+    WriteInfo(stats, "stats", [&] { return ReadStats(DeviceOrCurrent(device)); });
+  });
+}
+
+polydev_status polydev_memory_reset_peaks(polydev_device* device, uint32_t flags) {
+  return Call(__func__, [&] {
+    CheckFlags(flags, POLYDEV_PEAK_ALLOCATED | POLYDEV_PEAK_RESERVED);
+    if (flags == 0)
+      Fail(POLYDEV_INVALID_ARGUMENT,
+           "`flags` names no peak; give POLYDEV_PEAK_ALLOCATED, POLYDEV_PEAK_RESERVED or both");
+    ResetPeaks(DeviceOrCurrent(device), flags);
+  });
+}
+
+polydev_status polydev_memory_empty_cache(polydev_device* device, uint64_t timeout_ns) {
+  return Call(__func__, [&] {
+    Device& owner = DeviceOrCurrent(device);
+    const Deadline deadline(timeout_ns);
+    const bool all = Allocator::Of(owner).EmptyCache(deadline);
+    return ReadyIf(Allocator::PinnedBy(owner).EmptyCache(deadline) && all);
+  });
+}
+
+polydev_status polydev_memory_compact(polydev_device* device, uint64_t* moved_bytes) {
+  return Call(
+      __func__,
+      [&] {
+        NotNull(moved_bytes, "moved_bytes");
+        *moved_bytes = Allocator::Of(DeviceOrCurrent(device)).Compact();
+      },
+      moved_bytes);
+}
+
+polydev_status polydev_memory_snapshot(polydev_device* device, polydev_block_visitor visit,
+                                       void* data) {
+  return Call(__func__, [&] {
+    NotNull(visit, "visit");
+    for (const polydev_memory_block& block : Snapshot(Allocator::Of(DeviceOrCurrent(device))))
+      visit(data, &block);
+  });
+}
+
+polydev_status polydev_memory_summary(polydev_device* device, polydev_text_visitor visit,
+                                      void* data) {
+  return Call(__func__,
+              [&] { NotNull(visit, "visit")(data, Summary(DeviceOrCurrent(device)).c_str()); });
+}
+
+polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most) {
+  return Call(__func__, [&] { SetRecording(DeviceOrCurrent(device), most); });
+}
+
+polydev_status polydev_memory_records(polydev_device* device, polydev_record_visitor visit,
+                                      void* data) {
+  return Call(__func__, [&] {
+    NotNull(visit, "visit");
+    for (const polydev_memory_record& record : ReadRecords(DeviceOrCurrent(device)))
+      visit(data, &record);
+  });
+}
+
+polydev_status polydev_memory_save_trace(polydev_device* device, const char* path) {
+  return Call(__func__, [&] { SaveTrace(DeviceOrCurrent(device), NotNull(path, "path")); });
+}
