@@ -1,4 +1,4 @@
-#include "" core / allocator / free_index.h ""
+#include "core/allocator/free_index.h"
 #include <gtest/gtest.h>
 #include <algorithm>
 #include <random>

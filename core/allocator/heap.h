@@ -58,14 +58,7 @@ class Heap {
     store_.Prepare();
     FreeIndex& index = *block->index;
     index.Remove(*block);
-    if (block->size == size) return block;
-    // Next to a hole it takes the far end, which leaves the rest as whole pages that can move.
-    if (lowest && IsHole(block->below) && !IsHole(block->above)) {
-      Block& upper = Split(*block, block->size - size);
-      index.Insert(*block);
-      return &upper;
-    }
-    index.Insert(Split(*block, size));
+    if (block->size > size) index.Insert(Split(*block, size));
     return block;
   }
 
@@ -129,8 +122,6 @@ class Heap {
   bool released = false;      // Its pool's handle is gone.
 
  private:
-  bool IsHole(const Block* block) const { return block != nullptr && block->index == &holes_; }
-
   [[gnu::always_inline]] void Merge(Block& block, FreeIndex& index) noexcept {
     Block* merged = &block;
     if (Block* above = block.above; above != nullptr && above->index == &index) {

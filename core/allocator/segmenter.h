@@ -29,8 +29,7 @@ class Segmenter {
   }
 
   // Returns a claimed block of `cache` that is a whole new segment. Unless `exactly` is set, it
-  // rounds
-  // the size up and may first return empty segments. It needs the driver lock.
+  // rounds the size up and may first return empty segments. It needs the driver lock.
   Block& Supply(Cache& cache, uint64_t size, bool exactly);
 
   // Returns all of a heap's empty segments whose work has ended. It needs the driver lock.

@@ -6,13 +6,13 @@
 #include <cstdint>
 #include <memory>
 
+#include <polydev/memory.h>
 #include "core/base/ref.h"
 #include "core/device/device.h"
 #include "core/stream/observation.h"
 #include "core/stream/operation.h"
 #include "core/stream/resource.h"
 #include "core/validate/handles.h"
-#include <polydev/memory.h>
 
 namespace polydev::core {
 

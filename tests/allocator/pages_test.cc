@@ -1,11 +1,11 @@
 // Moving pages, and doing without them.
 
-#include "" tests / support / every_device.h ""
 #include <gtest/gtest.h>
 #include <algorithm>
 #include <cstring>
-#include "" tests / support / product.h ""
-#include "" tests / support / system.h ""
+#include "tests/support/every_device.h"
+#include "tests/support/product.h"
+#include "tests/support/system.h"
 
 namespace polydev::test {
 namespace {

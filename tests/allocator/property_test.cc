@@ -1,14 +1,14 @@
 // Random jobs on several threads, against a model of what must be live and what it must hold.
 
-#include "" tests / support / every_device.h ""
 #include <gtest/gtest.h>
 #include <list>
 #include <map>
 #include <mutex>
 #include <random>
 #include <thread>
-#include "" tests / support / product.h ""
-#include "" tests / support / system.h ""
+#include "tests/support/every_device.h"
+#include "tests/support/product.h"
+#include "tests/support/system.h"
 
 namespace polydev::test {
 namespace {

@@ -1,11 +1,11 @@
 // Who gets released memory, and when: streams, private pools, pinned and uncached buffers.
 
-#include "" tests / support / every_device.h ""
 #include <gtest/gtest.h>
 #include <cstring>
 #include <thread>
-#include "" tests / support / product.h ""
-#include "" tests / support / system.h ""
+#include "tests/support/every_device.h"
+#include "tests/support/product.h"
+#include "tests/support/system.h"
 
 namespace polydev::test {
 namespace {

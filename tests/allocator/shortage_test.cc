@@ -1,11 +1,11 @@
 // What happens before, and when, memory runs out.
 
-#include "" tests / support / every_device.h ""
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <thread>
-#include "" tests / support / product.h ""
-#include "" tests / support / system.h ""
+#include "tests/support/every_device.h"
+#include "tests/support/product.h"
+#include "tests/support/system.h"
 
 namespace polydev::test {
 namespace {

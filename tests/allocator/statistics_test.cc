@@ -1,12 +1,12 @@
 // Statistics, snapshots, records and saved traces.
 
-#include "" tests / support / every_device.h ""
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <filesystem>
 #include <thread>
-#include "" tests / support / product.h ""
-#include "" tests / support / system.h ""
+#include "tests/support/every_device.h"
+#include "tests/support/product.h"
+#include "tests/support/system.h"
 
 namespace polydev::test {
 namespace {

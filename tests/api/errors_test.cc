@@ -136,11 +136,11 @@ INSTANTIATE_TEST_SUITE_P(, Faults, testing::Values("", "stream"), [](const auto&
 });
 
 TEST_P(Faults, AMessageNamesTheCallThePlaceTheCauseAndTheVendorsCode) {
-  const Device device = Start("device_open:fail@1,mem_alloc:oom@1");
+  const Device device = Start("device_open:fail@1,mem_alloc:oom");
   ExpectError(POLYDEV_FAILED, [&] { Buffer::Allocate(device, 1); },
               {"polydev_buffer_create: sim:1: the hook device_open failed: a fault injected",
                "(vendor code 999)"});
-  ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { Buffer::Allocate(device, 1); }, {"ask for less"});
+  ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { Buffer::Uncached(device, 1); }, {"a fault injected"});
   EXPECT_EQ(Download(Upload(device, Bytes{1})), Bytes{1});
 }
 
@@ -163,7 +163,7 @@ TEST_P(Faults, ALostDeviceStaysLostReleasesEverythingAndSparesTheOthers) {
   const auto data = std::make_shared<int>();
   {
     const Stream stream = Stream::Create(device);
-    const Buffer buffer = Buffer::Allocate(device, 1);
+    const Buffer buffer = stream.Allocate(1);
     const Gate gate(stream);
     stream.Fill(buffer, 1, 'x');
     stream.CallHost([data] { ADD_FAILURE(); });
@@ -181,7 +181,8 @@ TEST_P(Faults, ALostDeviceStaysLostReleasesEverythingAndSparesTheOthers) {
   EXPECT_EQ(Download(Upload(Device("sim:0"), Bytes{1})), Bytes{1});
   ExpectError(POLYDEV_DEVICE_LOST, [&] { device.Synchronize(); });
   EXPECT_EQ(data.use_count(), 1);
-  for (const char* name : {"allocations", "events", "streams", "violations"})
+  EXPECT_TRUE(Allocator(device).EmptyCache());
+  for (const char* name : {"pages", "events", "streams", "violations"})
     EXPECT_EQ(SimCount(device, name), 0) << name;
 }
 
@@ -203,7 +204,7 @@ TEST(FailingQueries, LeaveTheWorkPending) {
   {
     const Stream stream = Stream::Create(device);
     const Gate gate(stream);
-    stream.Fill(Buffer::Allocate(device, 1), 1, 'x');
+    stream.Fill(Buffer::Uncached(device, 1), 1, 'x');
     ExpectError(POLYDEV_FAILED, [&] { stream.Synchronize(); }, {"the hook stream_query"});
     EXPECT_FALSE(stream.Record().Query());
     EXPECT_EQ(SimCount(device, "allocations"), 1);
@@ -214,14 +215,14 @@ TEST(FailingQueries, LeaveTheWorkPending) {
 TEST(FailingEvents, NeverLetMemoryBeFreedUnderQueuedWork) {
   UseSim(1);
   SetEnv("POLYDEV_LOG", "error");
-  SetEnv("POLYDEV_SIM_FAULTS", "event_record:oom@1,event_record:oom@2");
+  SetEnv("POLYDEV_SIM_FAULTS", "event_record:oom@1,event_record:oom@2,event_record:oom@3");
   const Device device("sim");
   Stream stream = Stream::Create(device);
   const Gate gate(stream);
-  stream.Fill(Buffer::Allocate(device, 1), 1, 'x');
+  stream.Fill(Buffer::Uncached(device, 1), 1, 'x');
   EXPECT_EQ(SimCount(device, "allocations"), 1);
   const std::jthread opener([&] {
-    EXPECT_TRUE(Eventually([&] { return SimCount(device, "event_record") == 2; }));
+    EXPECT_TRUE(Eventually([&] { return SimCount(device, "event_record") == 3; }));
     gate.Open();
   });
   stream = {};

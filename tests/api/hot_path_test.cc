@@ -88,7 +88,7 @@ TEST(HotPath, OfCachedBuffersAllocatesNothing) {
   std::array<Buffer, 50> live;
   const auto round = [&] {
     for (size_t i = 0; i < 5000; ++i)
-      live.at(i * 7 % live.size()) = stream.Allocate(i % 100 * 9999);
+      live.at(i * 7 % live.size()) = stream.Allocate(1 + i % 100 * 9999);
     live = {};
   };
   for (int i = 0; i < 3; ++i) round();

@@ -57,7 +57,7 @@ TEST_F(Interop, NativeWorkKeepsItsDeclaredBuffersAndItsData) {
   const Stream stream = Stream::Create(device);
   const auto data = std::make_shared<int>();
   const Gate gate(stream);
-  stream.CallNative({Writes(Buffer::Allocate(device, 1))}, [data](void*) {});
+  stream.CallNative({Writes(Buffer::Uncached(device, 1))}, [data](void*) {});
   EXPECT_EQ(SimCount(device, "allocations"), 1);
   EXPECT_EQ(data.use_count(), 2);
   gate.Open();
@@ -107,7 +107,7 @@ TEST_F(Interop, NoCallReachesABorrowedStreamAfterItsWrapperIsGone) {
   void* native = driver->stream_create(1);
   std::atomic<bool> go = false;
   driver->stream_enqueue(native, AwaitFlag, &go);
-  Buffer buffer = Buffer::Allocate(device, 1);
+  Buffer buffer = Buffer::Uncached(device, 1);
   {
     const Stream wrapper = Stream::Wrap(device, native);
     EXPECT_EQ(wrapper.native(), native);

@@ -42,12 +42,12 @@ TEST(Sim, MemoryFaultsWhenTheHostDereferencesIt) {
 
 TEST(Sim, RefusesRawAddressesThatAreNotItsOwn) {
   UseSim(2);
-  const Buffer mine = Buffer::Allocate(Device("sim:0"), 8);
+  const Buffer mine = Buffer::Uncached(Device("sim:0"), 8);
   const Buffer other = Buffer::Allocate(Device("sim:1"), 8);
   const Buffer raw = Buffer::RawMemory(Device("sim:0"));
   ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { Stream().Fill(raw.At(other.address()), 8, 'x'); },
               {"no allocation"});
-  ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { Stream().Fill(raw.At(mine.address()), 9, 'x'); },
+  ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { Stream().Fill(raw.At(mine.address()), 257, 'x'); },
               {"no allocation"});
   ExpectError(POLYDEV_INVALID_ARGUMENT,
               [&] { Stream().Copy(mine, polydev_at(nullptr, other.address()), 8); },
@@ -83,6 +83,7 @@ TEST(Sim, HiddenTablesTurnIntoFallbacks) {
                                                     {"peer", POLYDEV_NATIVE},
                                                     {"pinned", POLYDEV_NATIVE},
                                                     {"memory_info", POLYDEV_NATIVE},
+                                                    {"virtual_memory", POLYDEV_NATIVE},
                                                     {"kernel", POLYDEV_ABSENT},
                                                     {"interop", POLYDEV_NATIVE}};
   EXPECT_EQ(support, expected);

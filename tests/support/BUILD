@@ -11,6 +11,7 @@ cc_library(
     ],
     hdrs = ["system.h"],
     linkopts = [
+        "-lgmock",
         "-lgtest",
         "-pthread",
     ],

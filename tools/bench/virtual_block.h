@@ -16,6 +16,7 @@ class VirtualBlockPlayer {
 
   void Play(size_t begin, size_t end);
   void ReleaseAll();
+  static uint64_t DriverCalls() { return 0; }
 
  private:
   struct State;

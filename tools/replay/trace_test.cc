@@ -1,7 +1,7 @@
-#include "" polydev / polydev.hpp ""
+#include "tools/replay/trace.h"
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include "" tools / replay / trace.h ""
+#include <polydev/polydev.hpp>
 
 namespace polydev::replay {
 namespace {

@@ -15,16 +15,15 @@ enum {
   // device, one that is already open locks it.
   POLYDEV_BUFFER_PINNED = 1,
   // Straight from the driver, and back to it once its recorded uses have ended: for a framework
-  // that
-  // has a cache of its own. The statistics and the limit still count it.
+  // that has a cache of its own. The statistics and the limit still count it.
   POLYDEV_BUFFER_UNCACHED = 2
 };
 
 typedef struct polydev_buffer_desc {
   uint32_t size;
   uint32_t flags;
-  polydev_device*
-      device;      // If it is NULL, that of the stream or the pool comes before the current.
+  // If it is NULL, that of the stream or the pool comes before the current.
+  polydev_device* device;
   uint64_t bytes;  // 0 gives an empty buffer, whose address is 0.
   // With POLYDEV_BUFFER_PINNED: the caller's own memory, to lock in place of new memory. It must
   // outlive the buffer and the work that uses it.
