@@ -36,7 +36,7 @@ void Allocator::Hold(Block& block, Queue& queue, uint64_t epoch) noexcept {
     Release(block);
     block.cache->NoteEpoch(block.epoch);
     block.state = Block::State::kHeld;
-    arena_.ledger.pending += block.size;
+    arena_.ledger.deferred += block.size;
   }
   try {
     holders_.ForgetFinishedQueues();
@@ -72,7 +72,7 @@ void Allocator::EndEpoch(Cache& cache, std::unique_lock<Lock>& lock) noexcept {
 Backlog Allocator::Unfinished(bool homes) {
   Backlog backlog;
   const std::lock_guard guard(arena_.lock);
-  if (arena_.ledger.pending != 0) backlog.Add(holders_);
+  if (arena_.ledger.deferred != 0) backlog.Add(holders_);
   if (!homes) return backlog;
   arena_.ForEachHeap([&](Heap& heap) {
     heap.ForEachCache([&](const Cache& cache) {
@@ -112,7 +112,7 @@ Block& Allocator::AllocateWhenShort(const Request& request, uint64_t size, Error
   for (int rounds = 0;;) {
     if (backlog.empty() && rounds++ < kMostRounds) backlog = Unfinished(true);
     backlog.Poll();
-    const bool last = backlog.empty() || timed_out || !CouldFit(size);
+    const bool last = backlog.empty() || timed_out || !CouldFit(size, request.heap);
     try {
       return Attempt(request, size, last ? Effort::kReturnAll : Effort::kReturnSegments);
     } catch (const Error& error) {
@@ -121,15 +121,20 @@ Block& Allocator::AllocateWhenShort(const Request& request, uint64_t size, Error
     }
     if (!last) {
       timed_out = !backlog.AwaitProgress(deadline);
-    } else if (timed_out || rounds >= kMostRounds || !CouldFit(size) || Unfinished(true).empty()) {
+    } else if (timed_out || rounds >= kMostRounds || !CouldFit(size, request.heap) ||
+               Unfinished(true).empty()) {
       FailOutOfMemory(*this, request.bytes, refusal.what(), timed_out);
     }
   }
 }
 
-bool Allocator::CouldFit(uint64_t size) {
+bool Allocator::CouldFit(uint64_t size, uint64_t heap) {
   const std::lock_guard guard(arena_.lock);
-  return arena_.ledger.allocated + size <= arena_.capacity;
+  uint64_t kept = 0;
+  for (auto& [id, pool] : arena_.pools) {
+    if (id != heap && !pool.released) kept += pool.page_bytes + pool.segment_bytes;
+  }
+  return std::max(arena_.ledger.allocated, kept) + size <= arena_.capacity;
 }
 
 Block& Allocator::Attempt(const Request& request, uint64_t size, Effort effort) {
@@ -155,6 +160,8 @@ Block* Allocator::TakeCached(Cache& cache, uint64_t size, bool any_segment) {
   heap.AdoptSettled(cache);
   const uint64_t largest_segment = any_segment ? UINT64_MAX : segmenter_.LargestToPin(heap);
   Block* block = heap.Take(cache, size, largest_segment, UINT32_MAX);
+  if (block == nullptr && any_segment && heap.IsSmall(size))
+    block = heap.TakeOfKind(cache, size, false, UINT64_MAX, UINT32_MAX);
   if (block != nullptr) {
     block->state = Block::State::kClaimed;
   } else if (!heap.range) {
@@ -207,6 +214,7 @@ void Allocator::ReturnToDriver(bool main_segments, bool main_pages) {
     lock.unlock();
     segmenter_.Release(pool);
     pager_.Release(pool);
+    pager_.Unreserve(pool);
     lock.lock();
     if (pool.regions().empty()) arena_.pools.erase(id);
   }
@@ -220,6 +228,7 @@ bool Allocator::EmptyCache(const Deadline& deadline) {
   }
   const std::lock_guard driver_guard(arena_.driver_lock);
   ReturnToDriver(true, true);
+  pager_.Unreserve(arena_.main);
   const std::lock_guard guard(arena_.lock);
   segmenter_.ForgetPeak();
   bool unused = true;

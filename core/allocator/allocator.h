@@ -73,7 +73,7 @@ class Allocator {
     if (block.state == Block::State::kLive) [[likely]] {
       Release(block);
     } else {
-      arena_.ledger.pending -= block.size;
+      arena_.ledger.deferred -= block.size;
     }
     --cache.blocks_out;
     if (cache.queue() == nullptr) [[unlikely]] {
@@ -132,8 +132,8 @@ class Allocator {
   // A free counts as a use on the block's home.
   [[gnu::always_inline]] void Release(Block& block) noexcept {
     arena_.ledger.Released(block);
-    const Queue* home = block.cache->queue();
-    block.epoch = home != nullptr ? home->epoch() : 0;
+    Queue* home = block.cache->queue();
+    block.epoch = home != nullptr ? home->EpochOfRelease() : 0;
   }
   // These two let go of it.
   void FreeSettled(Block& block, std::unique_lock<Lock>& lock) noexcept;
@@ -141,7 +141,7 @@ class Allocator {
 
   Block& AllocateAfterMiss(const Request& request);
   Block& AllocateWhenShort(const Request& request, uint64_t size, Error refusal);
-  bool CouldFit(uint64_t size);
+  bool CouldFit(uint64_t size, uint64_t heap);
 
   // How far an attempt goes to find memory.
   enum class Effort : uint8_t { kUsual, kReturnSegments, kReturnAll };
@@ -152,6 +152,7 @@ class Allocator {
   Block* TakeCached(Cache& cache, uint64_t size, bool any_segment);
   Block& Supply(Cache& cache, uint64_t size, Effort effort);
   // Of every heap that does not keep its memory.
+  // The main heap keeps its addresses.
   void ReturnToDriver(bool main_segments, bool main_pages);
 
   Backlog Unfinished(bool homes);

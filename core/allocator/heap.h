@@ -43,10 +43,13 @@ class Heap {
   // `largest_segment` must be of at most twice that size. See FreeIndex::Find for `effort`.
   [[gnu::always_inline]] Block* Take(Cache& cache, uint64_t size, uint64_t largest_segment,
                                      uint32_t effort) {
+    return TakeOfKind(cache, size, IsSmall(size), largest_segment, effort);
+  }
+  [[gnu::always_inline]] Block* TakeOfKind(Cache& cache, uint64_t size, bool small,
+                                           uint64_t largest_segment, uint32_t effort) {
     const auto accept = [&](const Block& block) {
       return MayPin(*block.region, size, largest_segment);
     };
-    const bool small = IsSmall(size);
     // Where a block decides the fate of whole pages, it keeps to the low end of the range.
     const bool lowest = range && size > kLargestSmallBlock;
     Block* block = cache.index(small).Find(size, effort, lowest, accept);

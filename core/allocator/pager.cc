@@ -200,7 +200,9 @@ void Pager::Release(Heap& heap) {
     Account();
     for (Block* block : claimed) Restore(*block);
   });
+}
 
+void Pager::Unreserve(Heap& heap) {
   if (!heap.range || heap.range->mapped_bytes() != 0) return;
   heap.range->Unreserve();
   const std::lock_guard guard(arena_.lock);

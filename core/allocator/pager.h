@@ -32,6 +32,8 @@ class Pager {
 
   // Returns a heap's finished pages to the driver, and then its range if that is empty.
   void Release(Heap& heap);
+  // Gives up its range, if that has no pages.
+  void Unreserve(Heap& heap);
 
   // Opens all present and future pages to a peer.
   void Share(Device& peer);

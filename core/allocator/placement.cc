@@ -78,6 +78,10 @@ std::optional<Placement> FindPlacement(Heap& heap, Cache& cache, const Placement
   Run run;
   std::unordered_set<const Block*> seen;
   const auto consider = [&](Block& seed) {
+    const auto vacant = [](const Block* block) {
+      return block != nullptr && block->index != nullptr;
+    };
+    if (seed.size < request.size && !vacant(seed.below) && !vacant(seed.above)) return;
     if (seen.contains(&seed) ||
         !Heap::MayPin(*seed.region, request.size, request.largest_segment) ||
         (request.whole_pages && !seed.region->paged))

@@ -15,6 +15,7 @@ struct Shortage {
   polydev_memory_stats stats;
   uint64_t pending;    // With the blocks that only their own stream may take.
   uint64_t scattered;  // Free, yet no use to the request.
+  uint64_t largest_free;
   std::optional<MemoryInfo> driver;
   bool timed_out;
   bool paging;
@@ -27,7 +28,9 @@ Shortage Examine(Allocator& allocator, uint64_t bytes, bool timed_out) {
                        .paging = allocator.paging()};
   for (const polydev_memory_block& block : Snapshot(allocator)) {
     if (block.state == POLYDEV_BLOCK_PENDING) shortage.pending += block.bytes;
-    if (block.state == POLYDEV_BLOCK_FREE && block.pool == 0) shortage.scattered += block.bytes;
+    if (block.state != POLYDEV_BLOCK_FREE || block.pool != 0) continue;
+    shortage.scattered += block.bytes;
+    shortage.largest_free = std::max(shortage.largest_free, block.bytes);
   }
   try {
     if (!allocator.arena().pinned) shortage.driver = QueryMemory(allocator.arena().device);
@@ -40,11 +43,11 @@ Shortage Examine(Allocator& allocator, uint64_t bytes, bool timed_out) {
 
 std::string Figures(const Shortage& shortage) {
   const polydev_memory_stats& stats = shortage.stats;
-  std::string text =
-      Concat("Requested ", FormatBytes(shortage.bytes), ", allocated ",
-             FormatBytes(stats.allocated), ", reserved ", FormatBytes(stats.reserved), ", pending ",
-             FormatBytes(shortage.pending), ", held by graphs and pools ",
-             FormatBytes(stats.pooled), ", largest free block ", FormatBytes(stats.largest_free));
+  std::string text = Concat(
+      "Requested ", FormatBytes(shortage.bytes), ", allocated ", FormatBytes(stats.allocated),
+      ", reserved ", FormatBytes(stats.reserved), ", pending ", FormatBytes(shortage.pending),
+      ", held by graphs and pools ", FormatBytes(stats.pooled), ", largest free block ",
+      FormatBytes(shortage.largest_free));
   if (shortage.driver)
     text += Concat(", free ", FormatBytes(shortage.driver->free), ", total ",
                    FormatBytes(shortage.driver->total));
@@ -153,7 +156,7 @@ std::string Summary(Device& device) {
       {"allocated", FormatBytes(stats.allocated), FormatBytes(stats.peak_allocated)},
       {"reserved", FormatBytes(stats.reserved), FormatBytes(stats.peak_reserved)},
       {"held by graphs and pools", FormatBytes(stats.pooled)},
-      {"largest free block", FormatBytes(stats.largest_free)},
+      {"largest cached block", FormatBytes(stats.largest_free)},
       {"pinned, allocated", FormatBytes(stats.pinned_allocated)},
       {"pinned, reserved", FormatBytes(stats.pinned_reserved)},
   };

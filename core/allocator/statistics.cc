@@ -41,7 +41,7 @@ polydev_memory_stats ReadStats(Allocator& allocator) {
       .peak_allocated = ledger.peak_allocated,
       .reserved = ledger.reserved,
       .peak_reserved = ledger.peak_reserved,
-      .pending = ledger.pending,
+      .deferred = ledger.deferred,
       .limit = arena.limit,
       .allocations = ledger.allocations,
       .page_operations = ledger.page_operations,

@@ -77,7 +77,11 @@ polydev_status polydev_buffer_create(const polydev_buffer_desc* desc, polydev_bu
       __func__,
       [&](const ThreadState& thread) __attribute__((always_inline)) {
         NotNull(buffer, "buffer");
-        *buffer = GiveOut(Create(ReadDesc(desc), thread));
+        // A copy would stall on the fields that the caller has just written.
+        polydev_buffer_desc resized;
+        if (desc == nullptr || desc->size != sizeof *desc) [[unlikely]]
+          desc = &(resized = ReadDesc(desc));
+        *buffer = GiveOut(Create(*desc, thread));
       },
       buffer);
 }

@@ -85,6 +85,20 @@ class Queue : public RefCounted {
   // function.
   bool Poll(uint64_t epoch) noexcept;
 
+  // The present epoch, for memory that is released on this queue.
+  uint64_t EpochOfRelease() {
+    const uint64_t now = epoch();
+    latest_release_.store(now, std::memory_order_relaxed);
+    return now;
+  }
+  // Call it before queueing what may hold the queue for any length of time. The memory that was
+  // released so far then does not wait for that, which could be a deadlock. Before every kernel
+  // this would cost too much.
+  void EndEpochOfReleases() noexcept {
+    if (const uint64_t now = epoch(); latest_release_.load(std::memory_order_relaxed) == now)
+      Poll(now);
+  }
+
   // The earliest marker that says `epoch` is reached, or null if it is.
   Ref<Marker> MarkerFor(uint64_t epoch);
 
@@ -140,6 +154,7 @@ class Queue : public RefCounted {
   const uint32_t generation_ = Generation();
   std::atomic<uint64_t> epoch_ = 1;
   std::atomic<uint64_t> reached_ = 0;
+  std::atomic<uint64_t> latest_release_ = 0;
   std::atomic<bool> finished_ = false;
 
   Lock lock_;

@@ -92,6 +92,7 @@ void Stream::RecordLastingUse(Resource& resource) {
 }
 
 void Stream::CallHost(Ref<HostCall> call) {
+  UsableQueue().EndEpochOfReleases();
   if (!Validating()) {
     Submit(HostCallOperation(std::move(call)));
     return;
@@ -108,6 +109,7 @@ Recorded Stream::Record(bool timed) {
 }
 
 void Stream::Follow(const Recorded& record) {
+  UsableQueue().EndEpochOfReleases();
   record.point.marker->device().RequireCallable();
   WaitOperation operation(record.point.marker);
   if (Observing()) {

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <thread>
 #include "tests/support/every_device.h"
@@ -41,7 +42,7 @@ class Model {
   }
 
   // While no thread works.
-  void ExpectToMatch(Device device) const {
+  void ExpectToMatch(Device device) {
     std::map<uint64_t, uint64_t> shown;
     uint64_t allocated = 0;
     uint64_t covered = 0;
@@ -54,14 +55,33 @@ class Model {
     const Device::Memory memory = device.memory();
     EXPECT_EQ(stats.allocated, allocated);
     EXPECT_EQ(stats.allocations, allocations_);
-    EXPECT_EQ(stats.pending, 0);
+    EXPECT_EQ(stats.deferred, 0);
     EXPECT_EQ(stats.reserved, memory.total - memory.free);
     EXPECT_LE(covered, stats.reserved);  // A failed hook may leave pages unmapped.
-    EXPECT_GE(stats.peak_allocated, stats.allocated);
     EXPECT_GE(stats.peak_reserved, stats.reserved);
+    if (recorded_from_) ExpectRecordsToAddUp(device, stats);
+    Allocator(device).ResetPeaks();
+    Allocator(device).StartRecording(100'000);
+    recorded_from_ = allocated;
   }
 
  private:
+  // Only the records know in which order the threads' calls took effect.
+  void ExpectRecordsToAddUp(Device device, const polydev_memory_stats& stats) const {
+    uint64_t allocated = recorded_from_.value_or(0);
+    uint64_t peak = allocated;
+    for (const polydev_memory_record& record : Allocator(device).records()) {
+      const uint64_t size = (record.bytes + 255) / 256 * 256;
+      allocated = record.kind == POLYDEV_MEMORY_ALLOCATE ? allocated + size : allocated - size;
+      peak = std::max(peak, allocated);
+      ASSERT_EQ(record.allocated, allocated);
+      ASSERT_LE(record.reserved, stats.peak_reserved);
+    }
+    EXPECT_EQ(stats.allocated, allocated);
+    EXPECT_EQ(stats.peak_allocated, peak);
+  }
+
+  std::optional<uint64_t> recorded_from_;
   std::mutex mutex_;
   std::map<uint64_t, uint64_t> live_;
   uint64_t allocations_ = 0;

@@ -60,13 +60,13 @@ TEST_P(Reuse, WaitsForASlowCopyOnAnotherStream) {
   const polydev_address address = p.address();
   p = {};
   EXPECT_EQ(Allocator(device).stats().allocated, 0);
-  EXPECT_EQ(Allocator(device).stats().pending, kMiB);
+  EXPECT_EQ(Allocator(device).stats().deferred, kMiB);
   a.Fill(a.Allocate(kMiB), kMiB, uint8_t{2});
   a.Synchronize();
   gate.Open();
   b.Synchronize();
   EXPECT_TRUE(seen == Bytes(kMiB, 1));
-  EXPECT_EQ(Allocator(device).stats().pending, 0);
+  EXPECT_EQ(Allocator(device).stats().deferred, 0);
   EXPECT_EQ(a.Allocate(kMiB).address(), address);
 }
 
@@ -237,6 +237,19 @@ TEST(Descriptor, IsRefusedIfItsPartsDisagree) {
   refused({.flags = POLYDEV_BUFFER_UNCACHED, .pool = pool.get()}, "pool");
   refused({.flags = POLYDEV_BUFFER_PINNED, .pool = pool.get()}, "pool");
   EXPECT_EQ(Buffer::Allocate(Device(), 1, pool).device(), device);
+}
+
+TEST(ReusedMemory, OnAnotherStreamDoesNotWaitForWhatFollowedTheRelease) {
+  UseSim(1);
+  const Device device("sim");
+  const Stream home = Stream::Create(device);
+  const Stream other = Stream::Create(device);
+  const uint64_t address = home.Allocate(kMiB).address();
+  const Buffer reused = home.Allocate(kMiB);
+  ASSERT_EQ(reused.address(), address);
+  const Gate gate(home);
+  other.Fill(reused, kMiB, 'x');
+  other.Synchronize(std::chrono::seconds(10));
 }
 
 }  // namespace

@@ -46,6 +46,37 @@ std::jthread OpenSoon(const Gate& gate) {
   });
 }
 
+TEST_P(Shortage, OfSmallSegmentsIsMetFromALargeOne) {
+  const Device device = Sim("64MiB");
+  Buffer::Allocate(device, 64 * kMiB);
+  const Buffer kept = Buffer::Allocate(device, 2 * kMiB);
+  EXPECT_EQ(Download(Upload(device, Bytes{7})), Bytes{7});
+}
+
+TEST_P(Shortage, ThatASegmentMeetsDoesNotEndThePaging) {
+  const Device device = Sim("1GiB", ",limit=99.9MiB");
+  const Buffer buffer = Buffer::Allocate(device, 99 * kMiB + kMiB / 2);
+  EXPECT_EQ(Allocator(device).stats().flags, GetParam() == "on" ? POLYDEV_MEMORY_VIRTUAL : 0);
+}
+
+TEST_P(Shortage, DoesNotWaitForWhatWasQueuedAfterTheRelease) {
+  const Device device = Sim("100MiB");
+  const Stream first = Stream::Create(device);
+  first.Allocate(80 * kMiB);
+  const Gate gate(first);
+  EXPECT_EQ(Stream::Create(device).Allocate(80 * kMiB).size(), 80 * kMiB);
+}
+
+TEST_P(Shortage, ThatAPoolCausesIsReportedWithoutWaiting) {
+  const Device device = Sim("100MiB");
+  const Pool pool = Pool::Create(device);
+  Buffer::Allocate(device, 80 * kMiB, pool);
+  const Stream stream = Stream::Create(device);
+  const Gate gate(stream);
+  stream.Allocate(kMiB);
+  EXPECT_THAT(Refusal(device, 40 * kMiB), HasSubstr("release the pools"));
+}
+
 TEST_P(Shortage, IsNotCausedByASmallBlockInALargeSegment) {
   const Device device = Sim("1024MiB");
   Buffer::Allocate(device, 700 * kMiB);

@@ -36,6 +36,12 @@ TEST(Replay, WithALagCannotMovePagesThatWorkStillUses) {
   EXPECT_EQ(Replay(kMove, {"--lag", "100"}).at("/peak_reserved"), std::to_string(12 * kMiB));
 }
 
+TEST(Replay, WithALagLetsTheDeviceCatchUpWhenMemoryIsShort) {
+  UseSim(1);
+  SetEnv("POLYDEV_SIM_MEMORY", "8MiB");
+  EXPECT_EQ(Replay(kMove, {"--lag", "100"}).at("/peak_reserved"), std::to_string(8 * kMiB));
+}
+
 TEST(Replay, CountsDriverCallsWithoutVirtualMemory) {
   UseSim(1);
   SetEnv("POLYDEV_ALLOCATOR", "virtual_memory=off");
@@ -47,7 +53,7 @@ TEST(Replay, CountsDriverCallsWithoutVirtualMemory) {
 TEST(Replay, ReadsStandardInputAndPrintsATable) {
   const Outcome outcome =
       Execute({"sh", "-c", R"("$0" replay - --device cpu <"$1")", TreePath("bin/polydev"),
-               TraceFile("\xEF\xBB\xBF# x\r\n\r\na\t1\t1048576\r\nf 1")});
+               TraceFile("\xEF\xBB\xBF# polydev-trace of mine\r\n\r\na\t1\t1048576\r\nf 1")});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   ExpectMentions(outcome.out, {"peak_live", "1048576", "(2.000 times peak_live)", "ns_per_event",
                                "page_ops_last_half"});

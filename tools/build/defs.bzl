@@ -29,6 +29,8 @@ def core_layer(name, **kwargs):
         name = name,
         srcs = native.glob(["*.cc"], exclude = ["*_test.cc"]),
         hdrs = native.glob(["*.h"]),
+        # Reading two fields as one vector stalls when they have just been written one by one.
+        copts = ["-fno-tree-slp-vectorize"],
         **kwargs
     )
 

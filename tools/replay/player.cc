@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -39,14 +41,9 @@ class Brake {
   void Before(uint64_t event) {
     const uint64_t gate = event / stride() + 1;
     for (const Stream& stream : streams_) {
-      stream.CallHost([shared = shared_, gate] {
-        ++shared->arrivals;
-        for (uint64_t open = shared->open; open < gate; open = shared->open)
-          shared->open.wait(open);
-      });
+      stream.CallHost([shared = shared_, gate] { shared->Arrive(gate); });
     }
-    if (event < lag_) return;
-    const uint64_t open = (event - lag_) / stride();
+    const uint64_t open = (event - std::min(event, lag_)) / stride();
     Allow(open);
     while (shared_->arrivals < (open + 1) * streams_.size()) {
       std::this_thread::yield();
@@ -56,13 +53,30 @@ class Brake {
 
  private:
   struct Shared {
-    std::atomic<uint64_t> open = 0;  // The gates up to this one.
+    // A host that stands still is waiting for memory, so the device goes on, as a real one would.
+    void Arrive(uint64_t gate) {
+      std::unique_lock lock(mutex);
+      ++arrivals;
+      while (open < gate && stalled_at != moves) {
+        const uint64_t seen = moves;
+        if (!moved.wait_for(lock, std::chrono::milliseconds(100), [&] { return moves != seen; }))
+          stalled_at = seen;
+      }
+    }
+
     std::atomic<uint64_t> arrivals = 0;
+    std::mutex mutex;
+    std::condition_variable moved;
+    uint64_t open = 0;  // The gates up to this one.
+    uint64_t moves = 0;
+    uint64_t stalled_at = UINT64_MAX;
   };
 
   void Allow(uint64_t gate) {
+    const std::lock_guard guard(shared_->mutex);
     shared_->open = gate;
-    shared_->open.notify_all();
+    ++shared_->moves;
+    shared_->moved.notify_all();
   }
 
   const std::vector<Stream>& streams_;

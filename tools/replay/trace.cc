@@ -99,7 +99,9 @@ class Parser {
 
   void ReadVersion(std::string_view comment) {
     if (TakeWord(comment) != "polydev-trace") return;
-    const uint64_t version = Number(TakeWord(comment));
+    const std::string_view word = TakeWord(comment);
+    if (word.empty() || word[0] < '0' || word[0] > '9') return;  // Only a remark.
+    const uint64_t version = Number(word);
     if (version == 0 || version > kNewestVersion) {
       Fail("the trace has format version " + to_string(version) +
            ", and this release of Polydev reads version " + to_string(kNewestVersion));

@@ -27,9 +27,9 @@ typedef struct polydev_memory_stats {
   uint64_t peak_allocated;
   uint64_t reserved;  // Taken from the driver.
   uint64_t peak_reserved;
-  uint64_t pending;       // Released, but kept from every stream until work that uses it has ended.
+  uint64_t deferred;      // Released, but used by other streams, and so kept even from its own.
   uint64_t pooled;        // Reserved by private pools.
-  uint64_t largest_free;  // The largest free block in the cache.
+  uint64_t largest_free;  // The largest block in the cache, be it pending or free.
   uint64_t limit;         // POLYDEV_ALLOCATOR's, or 0.
   // Counts since the process began: of buffers that were not empty, of the hooks `map` and `unmap`,
   // and of `mem_alloc` and `mem_free`.
@@ -109,7 +109,8 @@ typedef struct polydev_memory_record {
 
 typedef void (*polydev_record_visitor)(void* data, const polydev_memory_record* record);
 
-enum { POLYDEV_MAX_RECORDS = 100000000 };
+// So many make a trace that `polydev replay` still reads.
+enum { POLYDEV_MAX_RECORDS = 10000000 };
 
 // Drops the device's records and starts anew, keeping the latest `most` of them. 0 stops recording,
 // and keeps what there is.
