@@ -1,3 +1,4 @@
+load("@sdks//:found.bzl", "FOUND")
 load("//tools/build:defs.bzl", "tree")
 
 exports_files(
@@ -8,17 +9,63 @@ exports_files(
     visibility = ["//tests:__subpackages__"],
 )
 
-# What `./dev install` installs. Tests, benchmarks and the demo run on it too.
+FILES = {
+    "//backends/cpu:libpolydev_cpu.so": "lib/polydev",
+    "//backends/sim:libpolydev_sim.so": "lib/polydev",
+    "//backends/sim:polydev/sim.h": "include",
+    "//core:libpolydev.so.1": "lib",
+    "//core/include:headers": "include",
+    "//examples/kernels": "share/polydev/kernels",
+    "//plugin_api:headers": "include",
+    "//tools/cli:polydev": "bin",
+}
+
+# What tests run on. It lacks the vendors' backends, so that no result depends on a machine's drivers.
 tree(
     name = "tree",
-    files = {
-        "//backends/cpu:libpolydev_cpu.so": "lib/polydev",
-        "//backends/sim:libpolydev_sim.so": "lib/polydev",
-        "//backends/sim:polydev/sim.h": "include",
-        "//core:libpolydev.so.1": "lib",
-        "//core/include:headers": "include",
-        "//plugin_api:headers": "include",
-        "//tools/cli:polydev": "bin",
+    files = FILES,
+    visibility = ["//visibility:public"],
+)
+
+# What `./dev install` installs.
+tree(
+    name = "full_tree",
+    files = FILES | {
+        "//backends/{0}:libpolydev_{0}.so".format(name): "lib/polydev"
+        for name in [
+            "cuda",
+            "level_zero",
+            "opencl",
+            "rocm",
+        ]
+        if name in FOUND
     },
     visibility = ["//visibility:public"],
+)
+
+# What `./dev package` writes: the full tree, and what tests a machine's GPUs with it.
+genrule(
+    name = "archive",
+    srcs = [
+        "LICENSE",
+        ":full_tree",
+        "//examples:demo",
+        "//tools/bench/gpu:polydev-bench",
+        "//tools/package:polydev-report",
+    ],
+    outs = ["polydev.tar.gz"],
+    cmd = """
+        stage=$$(mktemp -d)
+        tree=$$stage/polydev
+        bench=$(location //tools/bench/gpu:polydev-bench)
+        cp -RL $(RULEDIR)/full_tree $$tree
+        chmod -R u+w $$tree
+        cp $(location LICENSE) $$tree
+        cp $(location //examples:demo) $$tree/bin/polydev-demo
+        cp $$bench $(location //tools/package:polydev-report) $$tree/bin
+        cp $$(ldd $$bench | grep -o '/[^ ]*/libbenchmark[^ ]*') $$tree/lib
+        tar -C $$stage --owner=0 --group=0 --mode=u+w -czf $@ polydev
+        rm -rf $$stage
+    """,
+    visibility = ["//tests:__subpackages__"],
 )

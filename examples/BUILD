@@ -8,6 +8,10 @@ exports_files([
 cc_binary(
     name = "demo",
     srcs = ["demo.c"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = ["//core/include"],
 )
 
@@ -15,4 +19,13 @@ cc_binary(
     name = "hello",
     srcs = ["hello.cc"],
     deps = ["//core/include"],
+)
+
+cc_binary(
+    name = "cublas",
+    srcs = ["cublas.cc"],
+    deps = [
+        "//core/include",
+        "@sdks//:cublas",
+    ],
 )

@@ -11,9 +11,11 @@
 #include <polydev/loader.h>
 #include <stdbool.h>
 #include <time.h>
+#include <unistd.h>
 
 // The device holds only kSlots chunks at a time, so the data may be larger than its memory.
 enum { kSlots = 3, kLargestChunk = 4 << 20, kDefaultBytes = 256 << 20, kKey = 0x5a };
+enum { kLongestFormat = 64, kThreads = 128, kBytesPerThread = 16 };
 static const uint64_t kTimeoutNs = 60ULL * 1000 * 1000 * 1000;
 
 static const polydev_api* api;
@@ -73,7 +75,7 @@ static uint8_t scrambled(uint8_t byte, uint8_t key) { return (uint8_t)(byte + ke
 static polydev_status scramble(const polydev_grid* grid, const polydev_host_arg* args,
                                uint32_t arg_count) {
   (void)grid;
-  if (arg_count != 2) return POLYDEV_INVALID_ARGUMENT;
+  if (arg_count != 3) return POLYDEV_INVALID_ARGUMENT;
   uint8_t* bytes = args[0].data;
   const uint64_t size = args[0].size;
   const uint8_t key = *(const uint8_t*)args[1].data;
@@ -85,18 +87,53 @@ static polydev_status scramble(const polydev_grid* grid, const polydev_host_arg*
   return POLYDEV_OK;
 }
 
-// Returns NULL if the device does not take the kernel's format.
-static polydev_kernel* load_kernel(polydev_device* device) {
-  const polydev_host_kernel_entry image[] = {{"scramble", scramble}};
+// Finds the same kernel in one of the device's own formats, among those that are installed with
+// Polydev, whose source is in kernels/. Sets `format` to "" if there is none.
+static Data find_image(const polydev_device_properties* device, char format[kLongestFormat]) {
+  polydev_device* cpu = NULL;
+  polydev_device_properties host = {.size = sizeof host};
+  check(api->device_find("cpu", &cpu));
+  check(api->device_describe(cpu, &host));
+  const int folder = (int)(strrchr(host.plugin_path, '/') - host.plugin_path);
+  for (const char* rest = device->kernel_formats; *rest != '\0'; rest += strspn(rest, ", ")) {
+    const int length = (int)strcspn(rest, ", ");
+    (void)snprintf(format, kLongestFormat, "%.*s", length, rest);
+    rest += length;
+    for (int general = 0; general < 2; ++general) {
+      char path[4096];
+      (void)snprintf(path, sizeof path, "%.*s/../../share/polydev/kernels/sample.%s%s%s", folder,
+                     host.plugin_path, general ? "" : device->info->architecture,
+                     general ? "" : ".", format);
+      if (access(path, R_OK) == 0) return read_file(path);
+    }
+  }
+  format[0] = '\0';
+  return (Data){NULL, 0};
+}
+
+// Returns NULL if the device takes none of the kernel's formats.
+static polydev_kernel* load_kernel(polydev_device* device,
+                                   const polydev_device_properties* properties) {
+  char format[kLongestFormat];
+  const Data image = find_image(properties, format);
+  const polydev_host_kernel_entry functions[] = {{"scramble", scramble}};
+  const bool own = image.bytes != NULL;
   const polydev_module_desc desc = {.size = sizeof desc,
                                     .device = device,
-                                    .format = POLYDEV_FORMAT_HOST_FUNCTIONS,
-                                    .image = image,
-                                    .image_size = sizeof image};
+                                    .format = own ? format : POLYDEV_FORMAT_HOST_FUNCTIONS,
+                                    .image = own ? (const void*)image.bytes : functions,
+                                    .image_size = own ? image.size : sizeof functions};
   polydev_module* module = NULL;
   const polydev_status status = api->module_load(&desc, &module);
-  if (status == POLYDEV_UNSUPPORTED) return NULL;
+  free(image.bytes);
+  if (status == POLYDEV_UNSUPPORTED && !own) {
+    puts(
+        "kernel      none: the device takes none of the demo's kernel formats, so only the round "
+        "trip is checked");
+    return NULL;
+  }
   check(status);
+  printf("kernel      scramble (%s)\n", desc.format);
   polydev_kernel* kernel = NULL;
   check(api->kernel_find(module, "scramble", &kernel));
   api->module_release(module);
@@ -115,8 +152,10 @@ typedef struct Pipeline {
   size_t chunk;
 } Pipeline;
 
-static Pipeline create_pipeline(polydev_device* device, const polydev_device_info* info) {
-  Pipeline pipeline = {.kernel = load_kernel(device), .chunk = kLargestChunk};
+static Pipeline create_pipeline(polydev_device* device,
+                                const polydev_device_properties* properties) {
+  const polydev_device_info* info = properties->info;
+  Pipeline pipeline = {.kernel = load_kernel(device, properties), .chunk = kLargestChunk};
   while (pipeline.chunk > 256 &&
          ((info->total_memory != 0 && pipeline.chunk * kSlots > info->total_memory) ||
           (info->max_allocation != 0 && pipeline.chunk > info->max_allocation))) {
@@ -148,17 +187,20 @@ static void queue_chunk(const Pipeline* pipeline, size_t slot, polydev_pointer f
                         polydev_pointer to, size_t size) {
   const polydev_pointer memory = polydev_at(pipeline->slots[slot], 0);
   const uint8_t key = kKey;
-  const polydev_grid grid = {.blocks = {1, 1, 1}, .threads = {1, 1, 1}};
+  const uint64_t count = size;
+  const polydev_grid grid = {.blocks = {(uint32_t)(size / kThreads / kBytesPerThread + 1), 1, 1},
+                             .threads = {kThreads, 1, 1}};
   const polydev_arg args[] = {
       {.kind = POLYDEV_ARG_READ_WRITE, .at = memory, .bytes = size},
-      {.kind = POLYDEV_ARG_VALUE, .at = polydev_at_host(&key), .bytes = sizeof key}};
+      {.kind = POLYDEV_ARG_VALUE, .at = polydev_at_host(&key), .bytes = sizeof key},
+      {.kind = POLYDEV_ARG_VALUE, .at = polydev_at_host(&count), .bytes = sizeof count}};
   for (int stage = 0; stage < kStages; ++stage) {
     polydev_stream* stream = pipeline->streams[stage];
     // Each stage follows the one before; an upload follows the download that frees its slot.
     check(api->stream_wait_event(stream, pipeline->done[slot][(stage + kStages - 1) % kStages], 0));
     if (stage == kUpload) check(api->copy(stream, memory, from, size, 0));
     if (stage == kCompute && pipeline->kernel != NULL)
-      check(api->launch(stream, pipeline->kernel, &grid, args, 2, 0));
+      check(api->launch(stream, pipeline->kernel, &grid, args, 3, 0));
     if (stage == kDownload) check(api->copy(stream, to, memory, size, 0));
     check(api->event_record(pipeline->done[slot][stage], stream, 0));
   }
@@ -211,12 +253,8 @@ int main(int argc, char** argv) {
          properties.plugin_path);
 
   const Data input = argc > 2 ? read_file(argv[2]) : generate();
-  const Pipeline pipeline = create_pipeline(device, properties.info);
+  const Pipeline pipeline = create_pipeline(device, &properties);
   const uint8_t key = pipeline.kernel != NULL ? kKey : 0;
-  printf("kernel      %s\n", pipeline.kernel != NULL
-                                 ? "scramble (" POLYDEV_FORMAT_HOST_FUNCTIONS ")"
-                                 : "none: the device takes none of the demo's kernel formats, so "
-                                   "only the round trip is checked");
 
   // Every byte starts out wrong, so that one which is never written shows.
   uint8_t* output = resize(NULL, input.size);

@@ -24,3 +24,35 @@ cc_library(
         ":host_memory",
     ],
 )
+
+# For backends on a vendor's driver.
+cc_library(
+    name = "driver",
+    srcs = glob(["driver/*.cc"]) + [
+        "image.cc",
+        "library.cc",
+        "pins.cc",
+    ],
+    hdrs = glob(["driver/*.h"]) + [
+        "arguments.h",
+        "image.h",
+        "library.h",
+        "pins.h",
+        "pool.h",
+    ],
+    linkopts = [
+        "-ldl",
+        "-pthread",
+    ],
+    deps = [
+        ":hook",
+        ":host_memory",
+    ],
+)
+
+cc_library(
+    name = "cuda_like",
+    srcs = glob(["cuda_like/*.cc"]),
+    hdrs = glob(["cuda_like/*.h"]),
+    deps = [":driver"],
+)

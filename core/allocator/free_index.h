@@ -39,8 +39,8 @@ class FreeIndex {
     const uint32_t bin = BinOf(block.size);
     heads_[bin] = block.next;
     if (block.next != nullptr) return;
-    if ((bins_[bin / kWidth] &= ~(1U << (bin % kWidth))) == 0)
-      levels_ &= ~(uint64_t{1} << (bin / kWidth));
+    bins_[bin / kWidth] &= ~(1U << (bin % kWidth));
+    if (bins_[bin / kWidth] == 0) levels_ &= ~(uint64_t{1} << (bin / kWidth));
   }
 
   // A block of at least `size` that `accept` takes, and within a bin's 3% the smallest. It looks at

@@ -79,9 +79,10 @@ polydev_status polydev_buffer_create(const polydev_buffer_desc* desc, polydev_bu
         NotNull(buffer, "buffer");
         // A copy would stall on the fields that the caller has just written.
         polydev_buffer_desc resized;
-        if (desc == nullptr || desc->size != sizeof *desc) [[unlikely]]
-          desc = &(resized = ReadDesc(desc));
-        *buffer = GiveOut(Create(*desc, thread));
+        const bool exact = NotNull(desc, "desc")->size == sizeof *desc;
+        if (!exact) [[unlikely]]
+          resized = ReadDesc(desc);
+        *buffer = GiveOut(Create(exact ? *desc : resized, thread));
       },
       buffer);
 }

@@ -2,6 +2,7 @@
 
 #include "core/base/thread_state.h"
 #include "core/device/current.h"
+#include "core/registry/host_table.h"
 
 namespace polydev::core {
 namespace {
@@ -11,19 +12,28 @@ class BorrowedBuffer final : public Buffer {
   BorrowedBuffer(Device& device, void* memory, uint64_t bytes)
       : Buffer(device, POLYDEV_BUFFER_PINNED, reinterpret_cast<uint64_t>(memory), bytes) {
     Locate({nullptr, range().address}, bytes, "the memory to pin");
-    if (Has(table())) device.Check(table().pin(device.Open(), memory, bytes), "pin");
+    if (!Has(table())) return;
+    const polydev_status status = table().pin(device.Open(), memory, bytes);
+    locked_ = status != POLYDEV_UNSUPPORTED;
+    if (locked_) {
+      device.Check(status, "pin");
+    } else {
+      TakeHookReport(status);
+    }
   }
 
  private:
   ~BorrowedBuffer() override {
     ObserveFree(range());
-    if (!Has(table())) return;
+    if (!locked_) return;
     device().CleanUp("unpin", [&](polydev_plugin_device* owner) {
       return table().unpin(owner, HostAddress(range().address), range().size);
     });
   }
 
   const polydev_pinned_table& table() const { return device().tables().pinned; }
+
+  bool locked_ = false;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ package(default_testonly = True)
 cc_library(
     name = "report",
     hdrs = ["report.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//tests/support:json",
         "//tests/support:product",

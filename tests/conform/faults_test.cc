@@ -77,7 +77,7 @@ std::vector<Fault> AllFaults() {
       {"unmap_waits", "virtual_memory.beside_work", "unmap", "only when the held stream did"},
       {"pages_not_shared", "virtual_memory.peer", "copy", "it returned"},
       {"leaks_pages", "leak.pages", "page_release", "each of 3 rounds"},
-      {"leaks_events", "leak.events", "event_destroy", "each of 3 rounds"},
+      {"leaks_events", "leak.events", "event_destroy", "each of 50 rounds"},
       {"leaks_streams", "leak.streams", "stream_destroy", "each of 3 rounds"},
   };
 }

@@ -6,21 +6,32 @@ polydev_plugin(
     visibility = ["//tests:__subpackages__"],
 )
 
-cc_binary(
-    name = "bench",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
-    data = [
-        ":libpolydev_null.so",
-        "//:tree",
-    ],
+cc_library(
+    name = "figures",
+    srcs = ["figures.cc"],
+    hdrs = ["figures.h"],
     linkopts = [
         "-lbenchmark",
         "-pthread",
     ],
+    visibility = [":__subpackages__"],
+)
+
+cc_binary(
+    name = "bench",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["figures.*"],
+    ),
+    data = [
+        ":libpolydev_null.so",
+        "//:tree",
+    ],
     deps = [
+        ":figures",
         "//core/include",
         "//tools/replay",
         "@sdks//:vma",

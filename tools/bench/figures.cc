@@ -89,6 +89,25 @@ void PrintFigure(const Figure& figure, const Median& ours, const Median& baselin
 
 }  // namespace
 
+std::optional<std::vector<std::string>> ReadFlags(int argc, char** argv, int repetitions) {
+  // Interleaving lets the machine's drift hit both sides of a figure alike. Later flags win.
+  std::string defaults[] = {"--benchmark_repetitions=" + std::to_string(repetitions),
+                            "--benchmark_enable_random_interleaving=true",
+                            "--benchmark_min_time=0.1"};
+  std::vector<char*> args = {argv[0]};
+  for (std::string& flag : defaults) args.push_back(flag.data());
+  args.insert(args.end(), argv + 1, argv + argc);
+  int count = static_cast<int>(args.size());
+  benchmark::Initialize(&count, args.data());
+  std::vector<std::string> others(args.begin() + 1, args.begin() + count);
+  for (const std::string& other : others) {
+    if (!other.starts_with("--")) continue;
+    (void)std::fprintf(stderr, "%s: unknown flag %s\n", argv[0], other.c_str());
+    return std::nullopt;
+  }
+  return others;
+}
+
 void AddFigure(Figure figure) {
   for (const auto& [side, body] :
        {std::pair("/polydev", figure.ours), std::pair("/baseline", figure.baseline)}) {

@@ -31,6 +31,10 @@ struct Figure {
   int repetitions = 0;  // 0 leaves it to the command line.
 };
 
+// Gives Google Benchmark its flags, and returns the other arguments, or nothing if a flag is
+// unknown.
+std::optional<std::vector<std::string>> ReadFlags(int argc, char** argv, int repetitions);
+
 void AddFigure(Figure figure);
 
 // Each file of benchmarks adds its figures.

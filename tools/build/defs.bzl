@@ -23,6 +23,15 @@ def polydev_plugin(name, deps = [], **kwargs):
         **kwargs
     )
 
+def vendor_backend(name, deps):
+    """The plugin made of all of its folder's sources, compiled against the SDK of the same name."""
+    polydev_plugin(
+        name = name,
+        srcs = native.glob(["*.cc", "*.h"]),
+        visibility = ["//:__pkg__", "//tests:__subpackages__"],
+        deps = deps + ["@sdks//:" + name],
+    )
+
 def core_layer(name, **kwargs):
     """One layer of the core: all of its folder's sources but the tests."""
     native.cc_library(

@@ -1,50 +1,87 @@
-"""Finds the optional SDKs' headers. What needs a missing one is left out of the build."""
+"""Finds the optional SDKs. What needs a missing one is left out of the build."""
 
-# Each SDK's headers.
+# The headers by which each is found. Of one in a folder, the whole folder is taken.
 _SDKS = {
+    "cuda": ["cuda.h", "cudaTypedefs.h"],
+    "level_zero": ["level_zero/ze_api.h"],
+    "opencl": ["CL/cl.h"],
+    "rocm": ["hip/hip_runtime_api.h"],
     "vma": ["vma/vk_mem_alloc.h", "vulkan/vulkan.h"],
 }
 
+_DEFINES = {
+    "opencl": ["CL_TARGET_OPENCL_VERSION=300"],
+    "rocm": ["__HIP_PLATFORM_AMD__"],
+}
+
 _SYSTEM = "/usr/include"
+_ABSENT = 'cc_library(name = "%s", target_compatible_with = ["@platforms//:incompatible"])'
 
-def _folders(ctx):
-    folders = [folder for folder in ctx.getenv("POLYDEV_SDK_PATH", "").split(":") if folder]
-    return folders + ["/usr/local/include", _SYSTEM]
-
-def _find(ctx, folders, header):
+def _find(ctx, folders, file):
     for folder in folders:
-        path = ctx.path(folder + "/" + header)
+        path = ctx.path(folder + "/" + file)
         ctx.watch(path)
         if path.exists:
             return folder
     return None
 
-def _sdks_impl(ctx):
-    folders = _folders(ctx)
-    rules = ['package(default_visibility = ["//visibility:public"])']
-    found = []
-    for name, headers in _SDKS.items():
-        places = {header: _find(ctx, folders, header) for header in headers}
-        missing = [header for header, folder in places.items() if not folder]
-        if missing:
-            message = "%s is in none of %s" % (missing[0], ", ".join(folders))
-            if ctx.getenv("POLYDEV_REQUIRE_SDKS"):
-                fail(message)
-            print("Leaving out what needs the SDK '%s': %s" % (name, message))  # buildifier: disable=print
-            rules.append('cc_library(name = "%s", target_compatible_with = ["@platforms//:incompatible"])' % name)
-            continue
-        found.append(name)
+def _leave_out(ctx, what, why, required = True):
+    if required and ctx.getenv("POLYDEV_REQUIRE_SDKS"):
+        fail(why)
+    print("Leaving out %s: %s" % (what, why))  # buildifier: disable=print
 
-        # A folder may hold much else, which must not shadow the system's headers.
-        for top, folder in {header.split("/")[0]: folder for header, folder in places.items()}.items():
-            if folder != _SYSTEM:
-                ctx.symlink(folder + "/" + top, "%s/include/%s" % (name, top))
-        rules.append('cc_library(name = "{0}", hdrs = glob(["{0}/include/**"]), includes = ["{0}/include"])'.format(name))
-    ctx.file("BUILD", "\n".join(rules) + "\n")
-    ctx.file("found.bzl", "FOUND = %s\n" % found)
+def _headers(ctx, name, folders):
+    places = {header: _find(ctx, folders, header) for header in _SDKS[name]}
+    missing = [header for header, folder in places.items() if not folder]
+    if missing:
+        _leave_out(ctx, "what needs the SDK '%s'" % name, "%s is in none of %s" % (missing[0], ", ".join(folders)))
+        return None
+
+    # A folder may hold much else, which must not shadow the system's headers.
+    for top, folder in {header.split("/")[0]: folder for header, folder in places.items()}.items():
+        if folder != _SYSTEM:
+            ctx.symlink(folder + "/" + top, "%s/include/%s" % (name, top))
+    return 'cc_library(name = "{0}", hdrs = glob(["{0}/include/**"]), includes = ["{0}/include"], defines = {1})'.format(name, _DEFINES.get(name, []))
+
+def _cublas(ctx, toolkit):
+    if not _find(ctx, [toolkit + "/include"], "cublas_v2.h") or not _find(ctx, [toolkit + "/lib64"], "libcublas.so"):
+        _leave_out(ctx, "the cuBLAS example", "%s has no cuBLAS" % toolkit, required = False)
+        return _ABSENT % "cublas"
+    ctx.symlink(toolkit + "/include", "cublas/toolkit")
+    return """cc_library(
+    name = "cublas",
+    hdrs = glob(["cublas/toolkit/*.h*", "cublas/toolkit/crt/**", "cublas/toolkit/nv/**"]),
+    includes = ["cublas/toolkit"],
+    linkopts = ["-L{0}/lib64", "-Wl,-rpath,{0}/lib64", "-lcublas"],
+)""".format(toolkit)
+
+def _sdks_impl(ctx):
+    nvcc = ctx.which("nvcc")
+    toolkit = ctx.getenv("CUDA_HOME") or (str(nvcc.realpath.dirname.dirname) if nvcc else "/usr/local/cuda")
+    folders = [folder for folder in ctx.getenv("POLYDEV_SDK_PATH", "").split(":") if folder]
+    folders += [toolkit + "/include", "/usr/local/include", _SYSTEM, "/opt/rocm/include"]
+    rules = {name: _headers(ctx, name, folders) for name in _SDKS}
+    ctx.file("BUILD", "\n".join(
+        ['package(default_visibility = ["//visibility:public"])', _cublas(ctx, toolkit)] +
+        [rule or _ABSENT % name for name, rule in rules.items()],
+    ))
+
+    has_toolkit = _find(ctx, [toolkit + "/bin"], "ptxas")
+    if not has_toolkit:
+        _leave_out(ctx, "the tests of PTX and of CUDA's stub", "%s has no ptxas" % toolkit, required = False)
+    llvm = _find(ctx, ["/usr/lib/llvm-22/bin"], "ld.lld")
+    llvm = llvm and _find(ctx, [llvm], "clang")
+    if not llvm:
+        _leave_out(ctx, "the sample kernels for ROCm and Level Zero", "they need clang-22 and lld-22")
+    ctx.file("found.bzl", "FOUND = %s\nCLANG = %r\nCUDA_TOOLKIT = %r\n" % (
+        [name for name, rule in rules.items() if rule],
+        llvm and llvm + "/clang",
+        toolkit if has_toolkit else "",
+    ))
 
 sdks = repository_rule(
-    doc = "Has a cc_library for each SDK, and in found.bzl the list FOUND of those that are there.",
+    doc = """Has a cc_library for each SDK. In found.bzl, FOUND lists those that are there, CLANG is
+    the compiler of device code or None, and CUDA_TOOLKIT is the toolkit's folder or empty.""",
     implementation = _sdks_impl,
     local = True,
 )

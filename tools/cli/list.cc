@@ -3,6 +3,8 @@
 #include <iostream>
 #include <polydev/polydev.hpp>
 
+#include <algorithm>
+#include <string_view>
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/table.h"
@@ -67,12 +69,31 @@ std::string Summary(Device device) {
   return summary.empty() ? "all native" : summary;
 }
 
+bool IsSameCard(const polydev_device_info& a, const polydev_device_info& b) {
+  const bool has_uuid = std::ranges::any_of(a.uuid, [](uint8_t byte) { return byte != 0; });
+  return (has_uuid && std::ranges::equal(a.uuid, b.uuid)) ||
+         (a.pci_address[0] != '\0' && std::string_view(a.pci_address) == b.pci_address);
+}
+
+// The places under which other backends see the device's card.
+std::vector<std::string> SameCard(const Listing& listing, const polydev_device_properties& device) {
+  std::vector<std::string> places;
+  for (const Device other : listing.devices) {
+    const polydev_device_properties p = other.properties();
+    if (std::string_view(p.backend) != device.backend && IsSameCard(*p.info, *device.info))
+      places.emplace_back(p.place);
+  }
+  return places;
+}
+
 void PrintText(const Listing& listing) {
   Table devices;
   devices.Add({"PLACE", "BACKEND", "NAME", "MEMORY", "CAPABILITIES"});
   for (const Device device : listing.devices) {
     const polydev_device_properties p = device.properties();
-    devices.Add({p.place, p.backend, p.info->name, Size(p.info->total_memory), Summary(device)});
+    std::string name = p.info->name;
+    for (const std::string& place : SameCard(listing, p)) name += "\nthe same card as " + place;
+    devices.Add({p.place, p.backend, name, Size(p.info->total_memory), Summary(device)});
   }
   devices.Print();
 
@@ -86,22 +107,24 @@ void PrintText(const Listing& listing) {
   backends.Print();
 }
 
-Json DeviceJson(Device device) {
+Json DeviceJson(const Listing& listing, Device device) {
   std::vector<std::pair<std::string, Json>> capabilities;
   for (const auto& capability : device.capabilities())
     capabilities.emplace_back(capability.name, kSupport.at(capability.support));
   const polydev_device_properties p = device.properties();
+  const std::vector<std::string> same = SameCard(listing, p);
   return Json::Object({{"place", p.place},
                        {"backend", p.backend},
                        {"name", p.info->name},
                        {"total_memory", p.info->total_memory},
+                       {"same_card", Json::Array({same.begin(), same.end()})},
                        {"capabilities", Json::Object(capabilities)}});
 }
 
 void PrintJson(const Listing& listing) {
   std::vector<Json> devices;
   devices.reserve(listing.devices.size());
-  for (const Device device : listing.devices) devices.push_back(DeviceJson(device));
+  for (const Device device : listing.devices) devices.push_back(DeviceJson(listing, device));
   std::vector<Json> backends;
   backends.reserve(listing.backends.size());
   for (const polydev_backend_info& b : listing.backends) {

@@ -4,5 +4,8 @@ cc_library(
     hdrs = glob(["*.h"]),
     linkopts = ["-pthread"],
     visibility = ["//tools/cli:__pkg__"],
-    deps = ["//core/include"],
+    deps = [
+        "//core/include",
+        "//tools/sample",
+    ],
 )

@@ -26,6 +26,7 @@ std::span<const Case> EventCases();
 std::span<const Case> TransferCases();
 std::span<const Case> VirtualMemoryCases();
 std::span<const Case> KernelCases();
+std::span<const Case> DeviceKernelCases();
 std::span<const Case> InteropCases();
 std::span<const Case> ThreadCases();
 std::span<const Case> LeakCases();

@@ -16,7 +16,7 @@ collect_files() {
       *.c | *.cc) c_files+=("$file") c_sources+=("$file") ;;
       *.h | *.hpp) c_files+=("$file") ;;
       */BUILD | */WORKSPACE | *.bzl) bazel_files+=("$file") ;;
-      *.sh | /dev | /.ci/run) shell_files+=("$file") ;;
+      *.sh | /dev | /.ci/run | */polydev-report) shell_files+=("$file") ;;
     esac
   done
 }
@@ -32,7 +32,12 @@ tidy_one() {
     *.c) flags=(-std=c11) ;;
   esac
   for folder in "$sdks"/*/include; do flags+=(-isystem "$folder"); done
+  if [[ $1 == examples/cublas.cc ]]; then
+    [[ -d $sdks/cublas ]] || { echo "Not checking $1: there is no cuBLAS" && return 0; }
+    flags+=(-isystem "$sdks/cublas/toolkit")
+  fi
   output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
+    -D__HIP_PLATFORM_AMD__ -DCL_TARGET_OPENCL_VERSION=300 \
     -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
     grep -v 'warnings\? generated' <<<"$output"
     return 1

@@ -3,7 +3,7 @@
 
 tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
 sdk_dir=${tools_dir%/*}/sdks
-export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include
+export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include:$sdk_dir/targets/$(uname -m)-linux/include
 bazel_version=$(<.bazelversion)
 bazel_command=()
 buildifier_command=buildifier
@@ -13,16 +13,18 @@ die() {
   exit "${2:-1}"
 }
 
-# Whether a header can be included, or a program is on the PATH.
+# Whether a file exists, a header can be included, or a program is on the PATH.
 present() {
-  if [[ $1 == */* ]]; then
+  if [[ $1 == /* ]]; then
+    [[ -e $1 ]]
+  elif [[ $1 == */* ]]; then
     echo "#if !__has_include(<$1>)"$'\n#error\n#endif' | c++ -x c++ -E - &>/dev/null
   else
     command -v "$1" >/dev/null
   fi
 }
 
-# Each argument is HEADER_OR_PROGRAM=DEBIAN_PACKAGE.
+# Each argument is WHAT_IS_PRESENT=DEBIAN_PACKAGE.
 need_packages() {
   local entry missing=() as_root=()
   for entry in "$@"; do
@@ -89,6 +91,38 @@ need_build_tools() {
   need_bazel
 }
 
+# Each argument is a backend. Only building needs these: a backend opens its driver at run time.
+want_sdks() {
+  local backend
+  for backend in "$@"; do
+    case $backend in
+      cuda)
+        [[ -e ${CUDA_HOME:-/usr/local/cuda}/include/cuda.h ]] || present nvcc ||
+          optionally need_conda_packages "$sdk_dir" "the CUDA toolkit" --no-deps \
+            cuda-cudart-dev_linux-64=12.0
+        ;;
+      rocm)
+        [[ -e /opt/rocm/include/hip ]] || optionally need_packages hip/hip_runtime_api.h=libamdhip64-dev
+        ;;&
+      level_zero) optionally need_packages level_zero/ze_api.h=libze-dev ;;&
+      rocm | level_zero) optionally need_packages clang-22=clang-22 ld.lld-22=lld-22 ;;
+      opencl) optionally need_packages CL/cl.h=ocl-icd-opencl-dev ;;
+    esac
+  done
+}
+
+want_all_sdks() { want_sdks cuda rocm level_zero opencl; }
+
+# The backends whose drivers this machine seems to have.
+backends_with_drivers() {
+  local libraries
+  libraries=$(PATH=$PATH:/sbin ldconfig -p) || return 0
+  [[ $libraries != *libcuda.so.1* ]] || echo cuda
+  [[ $libraries != *libamdhip64.so* && ! -e /dev/kfd ]] || echo rocm
+  [[ $libraries != *libze_loader.so* ]] || echo level_zero
+  [[ $libraries != *libOpenCL.so* ]] || echo opencl
+}
+
 need_test_tools() {
   need_build_tools
   need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev \
@@ -97,6 +131,8 @@ need_test_tools() {
 
 need_bench_tools() {
   need_test_tools
+  want_all_sdks
+  optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd
   optionally need_packages vulkan/vulkan.h=libvulkan-dev
   optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
     --no-deps vulkan-memory-allocator=3

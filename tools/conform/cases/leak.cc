@@ -15,26 +15,30 @@ struct Gauge {
   const char* what;
   int64_t leak;  // Growth for each cycle that counts as one.
   std::function<int64_t()> read;
+  int rounds = 3;  // Of growth, before it counts.
 };
 
 void ExpectSteady(const std::string& cycle_name, int64_t cycles, const std::function<void()>& cycle,
                   std::vector<Gauge> gauges = {}) {
-  gauges.push_back({"bytes of the host's heap", 8, [] { return Holdings::Now().heap_bytes; }});
+  // What a driver's threads free stays in their caches, which take long to fill.
+  gauges.push_back({"bytes of the host's heap", 8, [] { return Holdings::Now().heap_bytes; }, 50});
   gauges.push_back({"threads", 1, [] { return Holdings::Now().threads; }});
   gauges.push_back({"file descriptors", 1, [] { return Holdings::Now().descriptors; }});
   std::vector<int64_t> least_growth(gauges.size(), INT64_MAX);
   std::vector<int64_t> before(gauges.size());
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 1, growing = 1; growing != 0; ++round) {
     for (size_t i = 0; i < gauges.size(); ++i) before[i] = gauges[i].read();
     for (int64_t i = 0; i < cycles; ++i) cycle();
     for (size_t i = 0; i < gauges.size(); ++i)
       least_growth[i] = std::min(least_growth[i], gauges[i].read() - before[i]);
-  }
-  for (size_t i = 0; i < gauges.size(); ++i) {
-    Expect(least_growth[i] < gauges[i].leak * cycles * 9 / 10,
-           std::string("no steady growth in ") + gauges[i].what,
-           "each of 3 rounds of " + to_string(cycles) + " times " + cycle_name + " added " +
-               to_string(least_growth[i]) + " or more");
+    growing = 0;
+    for (size_t i = 0; i < gauges.size(); ++i) {
+      if (least_growth[i] < gauges[i].leak * cycles * 9 / 10) continue;
+      ++growing;
+      Expect(round < gauges[i].rounds, std::string("no steady growth in ") + gauges[i].what,
+             "each of " + to_string(round) + " rounds of " + to_string(cycles) + " times " +
+                 cycle_name + " added " + to_string(least_growth[i]) + " or more");
+    }
   }
 }
 

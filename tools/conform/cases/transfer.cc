@@ -126,7 +126,9 @@ void PinnedCallers(Subject& subject) {
   Bytes memory = before;
   const std::span<uint8_t> part = std::span(memory).subspan(3, 10 * kKiB + 1);
   for (int round = 0; round < 2; ++round) {
-    MUST(unit.pinned, pin, unit.handle, part.data(), part.size());
+    const polydev_status status = TRY(unit.pinned, pin, unit.handle, part.data(), part.size());
+    if (status == POLYDEV_UNSUPPORTED) Skip("a driver that can lock the caller's memory");
+    RequireOk("pin", status);
     ExpectBytes(memory, before, "after pinning");
     ExpectCopiesWith(subject, part);
     std::copy_n(&before[3], part.size(), part.begin());

@@ -132,8 +132,8 @@ class Handle {
     if (object_ != nullptr) (Api().*kRetain)(object_);
   }
   Handle(Handle&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
-  Handle& operator=(
-      const Handle& other) {  // NOLINT(bugprone-unhandled-self-assignment): it copies.
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies.
+  Handle& operator=(const Handle& other) {
     *this = Handle(other);
     return *this;
   }

@@ -1,0 +1,146 @@
+// Streams and events. See basics.h.
+#ifndef POLYDEV_BACKENDS_COMMON_CUDA_LIKE_STREAM_H_
+#define POLYDEV_BACKENDS_COMMON_CUDA_LIKE_STREAM_H_
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include "backends/common/cuda_like/basics.h"
+#include "backends/common/cuda_like/module.h"
+#include "backends/common/driver/objects.h"
+#include "backends/common/library.h"
+#include "backends/common/pool.h"
+
+namespace polydev::backend::cuda_like {
+
+// What a device's streams and events share.
+template <class Api>
+struct Shared {
+  typename Api::Context context;
+  std::array<Pool<typename Api::Event>, 2> events;  // Untimed and timed.
+};
+
+template <class Api>
+class Event final : public driver::Event {
+ public:
+  // A new one, from the device's pool. The device must be current.
+  Event(Shared<Api>& shared, bool timed)
+      : context_(shared.context), pool_(&shared.events.at(timed ? 1 : 0)) {
+    event_ = pool_->Take().value_or(nullptr);
+    if (event_ == nullptr) Api::event_create(&event_, timed ? 0U : Api::kUntimed);
+  }
+  Event(typename Api::Context context, void* native, bool owned)
+      : context_(context), event_(static_cast<typename Api::Event>(native)), owned_(owned) {}
+
+  ~Event() override {
+    Quietly([&] {
+      if (pool_ != nullptr) pool_->Put(event_);
+      if (!owned_) return;
+      const typename Api::Scope scope(context_);
+      Api::event_destroy(event_);
+    });
+  }
+
+  bool Done() override {
+    const UnsafeScope<Api> scope(context_);
+    return Api::event_query.Unless(Api::kNotReady, event_);
+  }
+
+  int64_t NanosecondsSince(const driver::Event& start) const override {
+    const UnsafeScope<Api> scope(context_);
+    float milliseconds = 0;
+    Api::event_elapsed(&milliseconds, static_cast<typename Api::Event>(start.native()), event_);
+    return std::llround(double{milliseconds} * 1e6);
+  }
+
+  void* native() const override { return event_; }
+
+ private:
+  const typename Api::Context context_;
+  typename Api::Event event_;
+  Pool<typename Api::Event>* const pool_ = nullptr;
+  const bool owned_ = false;
+};
+
+template <class Api>
+class Stream final : public driver::Stream {
+ public:
+  Stream(Shared<Api>& shared, void* native, bool owned)
+      : shared_(shared), stream_(static_cast<typename Api::Stream>(native)), owned_(owned) {}
+
+  ~Stream() override {
+    if (!owned_) return;
+    Quietly([&] {
+      const Scope scope(shared_.context);
+      Api::stream_destroy(stream_);
+    });
+  }
+
+  void Copy(uint64_t to, uint64_t from, uint64_t size, uint32_t flags) override {
+    const Scope scope(shared_.context);
+    if (flags == POLYDEV_COPY_FROM_HOST) {
+      Api::upload(Address{to}, Address{from}, size, stream_);
+    } else if (flags == POLYDEV_COPY_TO_HOST) {
+      Api::download(Address{to}, Address{from}, size, stream_);
+    } else {
+      Api::copy(Address{to}, Address{from}, size, stream_);
+    }
+  }
+
+  void Fill(uint64_t address, uint64_t size, const void* pattern, uint32_t pattern_size) override {
+    const Scope scope(shared_.context);
+    const auto fill = [&](const auto& function, auto value) {
+      std::memcpy(&value, pattern, sizeof value);
+      function(Address{address}, value, size / sizeof value, stream_);
+    };
+    if (pattern_size == 1) {
+      fill(Api::fill8, uint8_t{});
+    } else if (pattern_size == 2) {
+      fill(Api::fill16, uint16_t{});
+    } else {
+      fill(Api::fill32, uint32_t{});
+    }
+  }
+
+  void Launch(driver::Kernel& kernel, const polydev_grid& grid,
+              std::span<const polydev_plugin_arg> args) override {
+    const Scope scope(shared_.context);
+    static_cast<Kernel<Api>&>(kernel).Launch(stream_, grid, args);
+  }
+
+  void Call(void (*function)(void*), void* data) override {
+    const Scope scope(shared_.context);
+    Api::CallHost(stream_, function, data);
+  }
+
+  std::shared_ptr<driver::Event> Record(bool timed) override {
+    const Scope scope(shared_.context);
+    auto event = std::make_shared<Event<Api>>(shared_, timed);
+    Api::event_record(static_cast<typename Api::Event>(event->native()), stream_);
+    return event;
+  }
+
+  bool Wait(const driver::Event& event) override {
+    const Scope scope(shared_.context);
+    Api::stream_wait(stream_, static_cast<typename Api::Event>(event.native()), 0U);
+    return true;
+  }
+
+  bool Idle() override {
+    const UnsafeScope<Api> scope(shared_.context);
+    return Api::stream_query.Unless(Api::kNotReady, stream_);
+  }
+
+  void* Expose() override { return stream_; }
+
+ private:
+  using Scope = typename Api::Scope;
+
+  Shared<Api>& shared_;
+  const typename Api::Stream stream_;
+  const bool owned_;
+};
+
+}  // namespace polydev::backend::cuda_like
+
+#endif  // POLYDEV_BACKENDS_COMMON_CUDA_LIKE_STREAM_H_

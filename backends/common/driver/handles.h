@@ -1,0 +1,74 @@
+// What the plugin ABI's handles are, for the hooks of this folder.
+#ifndef POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_
+#define POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_
+
+#include <polydev/tables/fill.h>
+#include <polydev/tables/host_function.h>
+#include <polydev/tables/interop.h>
+#include <polydev/tables/memory_info.h>
+#include <polydev/tables/peer.h>
+#include <polydev/tables/pinned.h>
+#include <polydev/tables/stream.h>
+#include <polydev/tables/timing.h>
+#include <polydev/tables/virtual_memory.h>
+#include <memory>
+#include <mutex>
+#include "backends/common/driver/host_calls.h"
+#include "backends/common/driver/objects.h"
+#include "backends/common/driver/waiting.h"
+#include "backends/common/pool.h"
+
+struct polydev_plugin_stream {
+  polydev::backend::driver::HostCalls calls;
+  std::unique_ptr<polydev::backend::driver::Stream> stream;  // Goes first: it may still run a call.
+  std::mutex staging_mutex;
+  void* staging = nullptr;  // Pinned, and from the device's pool.
+};
+
+struct polydev_plugin_event {
+  polydev::backend::driver::Past past;
+  std::shared_ptr<polydev::backend::driver::Event> event;
+};
+
+struct polydev_plugin_device {
+  std::unique_ptr<polydev::backend::driver::Device> device;
+  std::unique_ptr<polydev::backend::driver::Stream> immediate;  // For work without a stream.
+  polydev::backend::Pool<void*> staging;
+};
+
+namespace polydev::backend::driver {
+
+// Makes a hook of a function that throws.
+template <auto kFunction, class... Args>
+polydev_status Hook(Args... args) {
+  return Guard([&] { return kFunction(args...); });
+}
+
+// Gives `work` the stream. For a null one, it waits until the work has ended.
+template <class Work>
+void Submit(polydev_plugin_device* device, polydev_plugin_stream* stream, const Work& work) {
+  work(stream != nullptr ? *stream->stream : *device->immediate);
+  if (stream != nullptr) [[likely]]
+    return;
+  const std::shared_ptr<Event> end = device->immediate->Record(false);
+  PollUntil([&] { return end->Done(); });
+}
+
+void Copy(polydev_plugin_device* device, polydev_plugin_stream* stream, uint64_t to, uint64_t from,
+          uint64_t size, uint32_t flags);
+
+// The members that an Offer gives are left empty.
+extern const polydev_stream_table kStreamTable;
+extern const polydev_timing_table kTimingTable;
+extern const polydev_host_function_table kHostFunctionTable;
+extern const polydev_interop_table kInteropTable;
+extern const polydev_fill_table kFillTable;
+extern const polydev_peer_table kPeerTable;
+extern const polydev_pinned_table kPinnedTable;
+extern const polydev_memory_info_table kMemoryInfoTable;
+extern const polydev_virtual_memory_table kVirtualMemoryTable;
+extern const polydev_kernel_table kKernelTable;
+
+}  // namespace polydev::backend::driver
+
+#endif  // POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_

@@ -1,0 +1,98 @@
+#include "backends/common/driver/plugin.h"
+
+#include <deque>
+#include <string_view>
+#include "backends/common/driver/handles.h"
+
+struct polydev_plugin_context {
+  struct Tables {
+    polydev::backend::driver::Offer offer;
+    polydev_fill_table fill;
+    polydev_kernel_table kernel;
+    polydev_virtual_memory_table virtual_memory;
+  };
+
+  std::unique_ptr<polydev::backend::driver::Driver> driver;
+  std::deque<Tables> tables;  // Of each device.
+};
+
+namespace polydev::backend::driver {
+namespace {
+
+using Context = polydev_plugin_context;
+using DeviceHandle = polydev_plugin_device*;
+
+void Init(const polydev_host* host, Context** context, uint32_t* count) {
+  SetHost(host);
+  auto made = std::make_unique<Context>(Start());
+  *count = made->driver->device_count();
+  for (uint32_t ordinal = 0; ordinal < *count; ++ordinal) {
+    made->tables.push_back(
+        {made->driver->OfferOf(ordinal), kFillTable, kKernelTable, kVirtualMemoryTable});
+    auto& [offer, fill, kernel, virtual_memory] = made->tables.back();
+    fill.pattern_sizes = offer.pattern_sizes;
+    kernel.formats = offer.kernel_formats.c_str();
+    virtual_memory.flags = offer.virtual_memory_flags;
+  }
+  WatchForExit();
+  *context = made.release();
+}
+
+void Describe(Context* context, uint32_t ordinal, polydev_device_info* info) {
+  context->driver->Describe(ordinal, *info);
+}
+
+void Open(Context* context, uint32_t ordinal, DeviceHandle* device) {
+  auto opened = std::make_unique<polydev_plugin_device>();
+  opened->device = context->driver->Open(ordinal);
+  opened->immediate = opened->device->NewStream(POLYDEV_PRIORITY_NORMAL);
+  *device = opened.release();
+}
+
+void Close(DeviceHandle device) {
+  const std::unique_ptr<polydev_plugin_device> owned(device);
+  while (const std::optional<void*> staging = device->staging.Take())
+    device->device->FreePinned(*staging);
+}
+
+void Allocate(DeviceHandle device, uint64_t size, polydev_address* address) {
+  *address = device->device->Allocate(size);
+}
+
+void Free(DeviceHandle device, polydev_address address, uint64_t /*size*/) {
+  device->device->Free(address);
+}
+
+const void* GetTable(Context* context, uint32_t ordinal, const char* table) {
+  if (ordinal == POLYDEV_NO_DEVICE) return nullptr;
+  const auto& [offer, fill, kernel, virtual_memory] = context->tables[ordinal];
+  const std::string_view name = table;
+  if (name == POLYDEV_TABLE_STREAM) return &kStreamTable;
+  if (name == POLYDEV_TABLE_TIMING) return &kTimingTable;
+  if (name == POLYDEV_TABLE_HOST_FUNCTION) return &kHostFunctionTable;
+  if (name == POLYDEV_TABLE_INTEROP) return &kInteropTable;
+  if (name == POLYDEV_TABLE_PINNED) return &kPinnedTable;
+  if (name == POLYDEV_TABLE_FILL && offer.pattern_sizes != 0) return &fill;
+  if (name == POLYDEV_TABLE_KERNEL && !offer.kernel_formats.empty()) return &kernel;
+  if (name == POLYDEV_TABLE_PEER && offer.peer) return &kPeerTable;
+  if (name == POLYDEV_TABLE_MEMORY_INFO && offer.memory_info) return &kMemoryInfoTable;
+  if (name == POLYDEV_TABLE_VIRTUAL_MEMORY && offer.virtual_memory) return &virtual_memory;
+  return nullptr;
+}
+
+}  // namespace
+
+polydev_plugin WithHooks(polydev_plugin plugin) {
+  plugin.size = sizeof plugin;
+  plugin.init = Hook<Init>;
+  plugin.device_describe = Hook<Describe>;
+  plugin.device_open = Hook<Open>;
+  plugin.device_close = Hook<Close>;
+  plugin.mem_alloc = Hook<Allocate>;
+  plugin.mem_free = Hook<Free>;
+  plugin.copy = Hook<Copy>;
+  plugin.get_table = GetTable;
+  return plugin;
+}
+
+}  // namespace polydev::backend::driver

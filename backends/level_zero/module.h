@@ -1,0 +1,20 @@
+// Modules and kernels.
+#ifndef POLYDEV_BACKENDS_LEVEL_ZERO_MODULE_H_
+#define POLYDEV_BACKENDS_LEVEL_ZERO_MODULE_H_
+
+#include <memory>
+#include "backends/common/driver/objects.h"
+#include "backends/level_zero/api.h"
+
+namespace polydev::backend::level_zero {
+
+std::unique_ptr<driver::Module> LoadModule(ze_context_handle_t context, ze_device_handle_t device,
+                                           std::string_view format, std::string_view image);
+
+// It needs the list's lock.
+void AppendLaunch(ze_command_list_handle_t list, driver::Kernel& kernel, const polydev_grid& grid,
+                  std::span<const polydev_plugin_arg> args);
+
+}  // namespace polydev::backend::level_zero
+
+#endif  // POLYDEV_BACKENDS_LEVEL_ZERO_MODULE_H_

@@ -1,0 +1,18 @@
+// Streams, which are in-order command queues, and their events.
+#ifndef POLYDEV_BACKENDS_OPENCL_STREAM_H_
+#define POLYDEV_BACKENDS_OPENCL_STREAM_H_
+
+#include <memory>
+#include "backends/common/driver/objects.h"
+#include "backends/opencl/api.h"
+
+namespace polydev::backend::opencl {
+
+// `exposed` means that others queue work on it too.
+std::unique_ptr<driver::Stream> MakeStream(cl_context context, cl_command_queue queue, bool owned,
+                                           bool exposed);
+std::shared_ptr<driver::Event> MakeEvent(cl_event event, bool owned);
+
+}  // namespace polydev::backend::opencl
+
+#endif  // POLYDEV_BACKENDS_OPENCL_STREAM_H_

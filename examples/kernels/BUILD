@@ -1,0 +1,50 @@
+load("@sdks//:found.bzl", "CLANG")
+
+# A module's file is NAME.FORMAT, or NAME.ARCHITECTURE.FORMAT.
+
+AMD_ARCHITECTURES = [
+    "gfx906",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1030",
+    "gfx1100",
+    "gfx1101",
+    "gfx1102",
+    "gfx1151",
+    "gfx1200",
+    "gfx1201",
+] if CLANG else []
+
+# Version 4 of the code object is the one that HIP 5, 6 and 7 all load.
+[genrule(
+    name = architecture,
+    srcs = ["sample.hip"],
+    outs = ["sample.%s.hsaco" % architecture],
+    cmd = CLANG + " -x hip --cuda-device-only -nogpulib -nogpuinc --no-gpu-bundle-output -O2" +
+          " -mcode-object-version=4 --offload-arch=%s $< -o $@" % architecture,
+) for architecture in AMD_ARCHITECTURES]
+
+[genrule(
+    name = "spirv",
+    srcs = ["sample.cl"],
+    outs = ["sample.spirv"],
+    cmd = CLANG + " --target=spirv64v1.0 -cl-std=CL1.2 -O2 -c $< -o $@",
+)] if CLANG else []
+
+genrule(
+    name = "opencl_c",
+    srcs = ["sample.cl"],
+    outs = ["sample.opencl-c"],
+    cmd = "cp $< $@",
+)
+
+filegroup(
+    name = "kernels",
+    srcs = [
+        "sample.ptx",
+        ":opencl_c",
+    ] + AMD_ARCHITECTURES + (["spirv"] if CLANG else []),
+    visibility = ["//:__pkg__"],
+)

@@ -1,0 +1,63 @@
+load("//tools/build:defs.bzl", "shared_object")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+cc_library(
+    name = "engine",
+    srcs = [
+        "kernels.cc",
+        "memory.cc",
+        "queue.cc",
+        "rules.cc",
+    ],
+    hdrs = [
+        "kernels.h",
+        "memory.h",
+        "queue.h",
+        "rules.h",
+    ],
+    linkopts = ["-pthread"],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "cuda_like",
+    srcs = ["cuda_like.cc"],
+    hdrs = ["cuda_like.h"],
+    deps = [":engine"],
+    alwayslink = True,
+)
+
+shared_object(
+    name = "libcuda.so.1",
+    srcs = ["cuda.cc"],
+    version_script = "exports.lds",
+    deps = [
+        ":cuda_like",
+        "@sdks//:cuda",
+    ],
+)
+
+[shared_object(
+    name = "libamdhip64.so.%d" % major,
+    srcs = ["hip.cc"],
+    local_defines = ["HIP_MAJOR=%d" % major],
+    version_script = "exports.lds",
+    deps = [
+        ":cuda_like",
+        "@sdks//:rocm",
+    ],
+) for major in (5, 7)]
+
+shared_object(
+    name = "libze_simulated.so",
+    srcs = glob(["level_zero*"]),
+    version_script = "exports.lds",
+    deps = [
+        ":engine",
+        "@sdks//:level_zero",
+    ],
+)

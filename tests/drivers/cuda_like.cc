@@ -1,0 +1,332 @@
+#include "tests/drivers/cuda_like.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+#include "tests/drivers/queue.h"
+#include "tests/drivers/rules.h"
+
+namespace polydev::simulated::cuda_like {
+namespace {
+
+constexpr int kInvalidValue = 1;
+constexpr int kOutOfMemory = 2;
+constexpr int kNotReady = 600;
+constexpr int kLaunchFailed = 719;
+constexpr int kRelaxed = 2;
+
+constinit thread_local bool in_host_function = false;
+constinit thread_local int capture_mode = 0;
+constinit std::atomic<bool> others_capture = false;
+
+struct Stream {
+  static constexpr const char* kName = "streams";
+  explicit Stream(int of) : device(of), queue(of) {}
+  int device;
+  Queue queue;
+};
+
+struct Event {
+  static constexpr const char* kName = "events";
+  int device;
+  bool timed;
+  std::shared_ptr<Signal> record;
+};
+
+struct Module {
+  static constexpr const char* kName = "modules";
+  int device;
+  Entries entries;
+  std::vector<void*> kernels;
+  std::shared_ptr<int> users = std::make_shared<int>();
+};
+
+struct Kernel {
+  static constexpr const char* kName = "kernels";
+  int device;
+  const Twin* twin;
+  Module* module;
+  uint32_t shared_bytes = 48 << 10;
+};
+
+int Device() {
+  Enter();
+  Require(CurrentDevice() >= 0, "a call has no current context");
+  return CurrentDevice();
+}
+
+// For a call that stream capture forbids.
+int Unsafe() {
+  Require(!others_capture || capture_mode == kRelaxed,
+          "a call breaks another thread's stream capture");
+  return Device();
+}
+
+template <class Object>
+Object& Own(void* handle) {
+  Require(handle != nullptr, "the null stream or a null handle is used");
+  auto& object = Get<Object>(handle);
+  Require(object.device == Device(), "an object is used in the wrong context");
+  return object;
+}
+
+int Health() { return IsLost(Device()) ? kLaunchFailed : 0; }
+
+template <class Body>
+int OnQueue(void* stream, const Body& body) {
+  Queue& queue = Own<Stream>(stream).queue;
+  if (Health() == 0) body(queue);
+  return Health();
+}
+
+uint64_t Number(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+
+}  // namespace
+
+// Stands for a framework's capture in the global mode.
+extern "C" __attribute__((visibility("default"))) void simulated_capture(int active) {
+  others_capture = active != 0;
+}
+
+void Enter() { Require(!in_host_function, "a host function calls the driver"); }
+
+int ExchangeCaptureMode(int mode) {
+  Enter();
+  return std::exchange(capture_mode, mode);
+}
+
+void RequireClean(int device) {
+  Live<Stream>::All().RequireNone(device);
+  Live<Event>::All().RequireNone(device);
+  Live<Module>::All().RequireNone(device);
+  Memory::Get().RequireNone(device);
+}
+
+int Allocate(uint64_t* address, uint64_t size) {
+  if (Health() != 0) return Health();
+  *address = Memory::Get().Allocate(Unsafe(), size);
+  return *address != 0 ? 0 : kOutOfMemory;
+}
+
+int AllocateHost(void** memory, uint64_t size, unsigned flags) {
+  Unsafe();
+  Require((flags & 1) != 0, "pinned memory is not portable");
+  *memory = Memory::Get().AllocateHost(size);
+  return *memory != nullptr ? 0 : kOutOfMemory;
+}
+
+int Free(uint64_t address) {
+  Unsafe();
+  if (Health() == 0) Memory::Get().Free(address);
+  return Health();
+}
+
+int QueryMemory(uint64_t* free, uint64_t* total) {
+  *free = Memory::Get().FreeBytes(Unsafe());
+  *total = DeviceMemory();
+  return Health();
+}
+
+int Register(void* memory, uint64_t size, unsigned flags) {
+  Unsafe();
+  Require((flags & 1) != 0, "pinned memory is not portable");
+  return Memory::Get().Register(Number(memory), size) ? 0 : 712;
+}
+
+int Unregister(void* memory) {
+  Unsafe();
+  if (Health() == 0) Memory::Get().Unregister(Number(memory));
+  return Health();
+}
+
+int EnableAccess(int peer) { return Memory::Get().EnableAccess(Unsafe(), peer) ? 0 : 704; }
+
+int Reserve(uint64_t* address, uint64_t size) {
+  Unsafe();
+  *address = Memory::Get().Reserve(size);
+  return *address != 0 ? 0 : kOutOfMemory;
+}
+
+int Unreserve(uint64_t address, uint64_t size) {
+  Unsafe();
+  Memory::Get().Unreserve(address, size);
+  return 0;
+}
+
+int CreatePage(void** page, uint64_t size, int device) {
+  Require(device == Unsafe(), "a page is created in the wrong context");
+  *page = Memory::Get().CreatePage(device, size);
+  return *page != nullptr ? 0 : kOutOfMemory;
+}
+
+int ReleasePage(void* page) {
+  Unsafe();
+  Memory::Get().ReleasePage(page);
+  return 0;
+}
+
+int Map(uint64_t address, uint64_t size, uint64_t offset, void* page) {
+  Unsafe();
+  Require(offset == 0, "a mapping has an offset");
+  Memory::Get().Map(address, size, page);
+  return 0;
+}
+
+int SetAccess(uint64_t address, uint64_t size, int accessor) {
+  Unsafe();
+  Memory::Get().SetAccess(address, size, accessor);
+  return 0;
+}
+
+int Unmap(uint64_t address, uint64_t size) {
+  Unsafe();
+  if (Health() == 0) Memory::Get().Unmap(address, size);
+  return Health();
+}
+
+int CreateStream(void** stream, unsigned flags, int priority) {
+  Require(flags == 1, "a stream synchronises with the null stream");
+  Count("priority_sum", priority);
+  Live<Stream>::All().Make(stream, Device());
+  return 0;
+}
+
+int DestroyStream(void* stream) {
+  Own<Stream>(stream);
+  Live<Stream>::All().Destroy(stream);
+  return 0;
+}
+
+int QueryStream(void* stream) {
+  Unsafe();
+  const bool idle = Own<Stream>(stream).queue.Idle();
+  return idle ? Health() : kNotReady;
+}
+
+int Synchronize(void* stream) {
+  return OnQueue(stream, [](Queue& queue) { queue.Drain(); });
+}
+
+int Wait(void* stream, void* event) {
+  return OnQueue(stream, [&](Queue& queue) {
+    if (const auto record = Get<Event>(event).record) queue.Push([record] { record->Await(); });
+  });
+}
+
+int CallHost(void* stream, std::function<void(int result)> function, bool always) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Push([function = std::move(function), always, device = Device()] {
+      static auto* one_at_a_time = new std::mutex;  // A real driver may have one thread for all.
+      const std::lock_guard guard(*one_at_a_time);
+      in_host_function = true;
+      if (const bool lost = IsLost(device); always || !lost) function(lost ? kLaunchFailed : 0);
+      in_host_function = false;
+    });
+  });
+}
+
+int Upload(uint64_t to, const void* from, uint64_t size, void* stream) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Copy(Memory::Get().OnDevice(Device(), to, size), Memory::Get().OnHost(Number(from), size),
+               size);
+  });
+}
+
+int Download(void* to, uint64_t from, uint64_t size, void* stream) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Copy(Memory::Get().OnHost(Number(to), size), Memory::Get().OnDevice(Device(), from, size),
+               size);
+  });
+}
+
+int Copy(uint64_t to, uint64_t from, uint64_t size, void* stream) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Copy(Memory::Get().OnDevice(Device(), to, size),
+               Memory::Get().OnDevice(Device(), from, size), size);
+  });
+}
+
+int Fill(uint64_t address, const void* pattern, uint64_t pattern_size, uint64_t count,
+         void* stream) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Fill(address, count * pattern_size, pattern, pattern_size);
+  });
+}
+
+int CreateEvent(void** event, unsigned flags) {
+  Live<Event>::All().Make(event, Event{Device(), (flags & 2) == 0});
+  return 0;
+}
+
+int DestroyEvent(void* event) {
+  Own<Event>(event);
+  Live<Event>::All().Destroy(event);
+  return 0;
+}
+
+int Record(void* event, void* stream) {
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Push(
+        [record = Own<Event>(event).record = std::make_shared<Signal>()] { record->Set(true); });
+  });
+}
+
+int QueryEvent(void* event) {
+  Unsafe();
+  const auto record = Own<Event>(event).record;
+  return !record || record->passed() ? Health() : kNotReady;
+}
+
+int Elapsed(float* milliseconds, void* start, void* end) {
+  Unsafe();
+  const Event& first = Own<Event>(start);
+  const Event& last = Own<Event>(end);
+  if (!first.timed || !last.timed || !first.record || !last.record) return 400;
+  if (!first.record->passed() || !last.record->passed()) return kNotReady;
+  *milliseconds =
+      std::chrono::duration<float, std::milli>(last.record->time() - first.record->time()).count();
+  return 0;
+}
+
+int LoadModule(void** module, const Entries& entries) {
+  Live<Module>::All().Make(module, Module{Unsafe(), entries});
+  return 0;
+}
+
+int UnloadModule(void* module) {
+  Unsafe();
+  if (Health() != 0) return Health();
+  Require(Own<Module>(module).users.use_count() == 1, "a module is unloaded under running work");
+  for (void* kernel : Own<Module>(module).kernels) Live<Kernel>::All().Destroy(kernel);
+  Live<Module>::All().Destroy(module);
+  return 0;
+}
+
+int FindKernel(void** kernel, void* module, const char* name) {
+  auto& owner = Own<Module>(module);
+  if (!owner.entries.contains(name)) return 500;
+  Live<Kernel>::All().Make(kernel, Kernel{owner.device, &Twin::Of(name), &owner});
+  owner.kernels.push_back(*kernel);
+  return 0;
+}
+
+const Twin& TwinOf(void* kernel) { return *Own<Kernel>(kernel).twin; }
+
+int AllowSharedBytes(void* kernel, uint32_t bytes) {
+  if (bytes > 100 << 10) return kInvalidValue;
+  Own<Kernel>(kernel).shared_bytes = bytes;
+  return 0;
+}
+
+int Launch(void* kernel, const Twin::Shape& shape, uint32_t shared_bytes, void* stream,
+           void** args) {
+  const Kernel& launched = Own<Kernel>(kernel);
+  if (uint64_t{shape[3]} * shape[4] * shape[5] > 1024 || shared_bytes > launched.shared_bytes)
+    return kInvalidValue;
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Work([work = launched.twin->prepare(Device(), shape, args),
+                module = launched.module->users] { work(); });
+  });
+}
+
+}  // namespace polydev::simulated::cuda_like

@@ -1,0 +1,4 @@
+{
+  global: cuGetProcAddress_v2; hip*; ze*ProcAddrTable; simulated_*;
+  local: *;
+};

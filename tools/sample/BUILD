@@ -1,0 +1,10 @@
+cc_library(
+    name = "sample",
+    srcs = ["sample.cc"],
+    hdrs = ["sample.h"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = ["//core/include"],
+)
