@@ -29,3 +29,9 @@ cc_binary(
         "@sdks//:cublas",
     ],
 )
+
+cc_binary(
+    name = "graph",
+    srcs = ["graph.cc"],
+    deps = ["//core/include"],
+)

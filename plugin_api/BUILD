@@ -10,3 +10,8 @@ cc_library(
     strip_include_prefix = "/plugin_api",
     visibility = ["//visibility:public"],
 )
+
+exports_files(
+    ["polydev/philox.h"],
+    visibility = ["//backends/common:__pkg__"],
+)

@@ -1,3 +1,5 @@
+load("@sdks//:found.bzl", "CLANG")
+
 package(default_visibility = ["//backends:__subpackages__"])
 
 cc_library(
@@ -29,6 +31,7 @@ cc_library(
 cc_library(
     name = "driver",
     srcs = glob(["driver/*.cc"]) + [
+        "draw_modules.cc",
         "image.cc",
         "library.cc",
         "pins.cc",
@@ -55,4 +58,42 @@ cc_library(
     srcs = glob(["cuda_like/*.cc"]),
     hdrs = glob(["cuda_like/*.h"]),
     deps = [":driver"],
+)
+
+genrule(
+    name = "draw_source",
+    srcs = [
+        "//plugin_api:polydev/philox.h",
+        "driver/draw_kernel.cl",
+    ],
+    outs = ["draw.cl"],
+    cmd = "cat $(location //plugin_api:polydev/philox.h) $(location driver/draw_kernel.cl) >$@",
+)
+
+# In a version of PTX that every supported driver takes.
+genrule(
+    name = "draw_ptx",
+    srcs = ["draw.cl"],
+    outs = ["draw.ptx"],
+    cmd = CLANG + " -x c --target=nvptx64-nvidia-cuda -march=sm_52 --cuda-feature=+ptx70 -nogpulib -ffreestanding -ffp-contract=off -fno-math-errno -O2 -S $< -o $@" if CLANG else "touch $@",
+    visibility = ["//tests:__subpackages__"],
+)
+
+genrule(
+    name = "draw_modules",
+    srcs = [
+        "draw.cl",
+        "draw.ptx",
+    ],
+    outs = ["draw_modules.cc"],
+    cmd = """
+        text() { printf 'const std::string_view %s = R"module(%s)module";\\n' "$$1" "$$(cat "$$2")"; }
+        {
+          echo '#include "backends/common/driver/draw_kernel.h"'
+          echo 'namespace polydev::backend::driver {'
+          text kDrawSource $(location draw.cl)
+          text kDrawPtx $(location draw.ptx)
+          echo '}'
+        } >$@
+    """,
 )

@@ -1,7 +1,6 @@
 #include "backends/common/image.h"
 
 #include <elf.h>
-#include <cstring>
 #include <string>
 #include "backends/common/hook.h"
 
@@ -25,7 +24,7 @@ class Reader {
   template <class Value>
   Value At(uint64_t offset) const {
     Value value;
-    std::memcpy(&value, Part(offset, sizeof value).data(), sizeof value);
+    Part(offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

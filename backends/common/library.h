@@ -13,7 +13,7 @@ class Library {
  public:
   // Takes the first that the process has loaded already, so as to share a framework's copy, and
   // else the first that loads. Throws unavailable, as "no driver".
-  explicit Library(std::initializer_list<const char*> sonames);
+  Library(std::initializer_list<const char*> sonames);
 
   // Null if it lacks the symbol.
   void* Find(const char* symbol) const;
@@ -25,7 +25,7 @@ class Library {
 };
 
 // One of a vendor's functions. `Vendor::Fail(result, name)` throws for a result that is not 0, and
-// `Vendor::Forget()` drops what a failed call has left in the thread's state.
+// `Vendor::Forget(result)` drops what a failed call has left in the thread's state.
 template <class Vendor, class Function>
 class Symbol {
  public:
@@ -50,7 +50,7 @@ class Symbol {
   auto Try(Args... args) const {
     const auto result = function_(args...);
     if (result != 0) [[unlikely]]
-      Vendor::Forget();
+      Vendor::Forget(result);
     return result;
   }
 

@@ -5,6 +5,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <polydev/types.h>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -64,6 +65,12 @@ namespace polydev::backend::cuda {
   X(module_find, cuModuleGetFunction, 2000) \
   X(set_attribute, cuFuncSetAttribute, 9000) \
   X(launch, cuLaunchKernel, 4000) \
+  X(capture_begin, cuStreamBeginCapture, 10010) \
+  X(capture_end, cuStreamEndCapture, 10000) \
+  X(instantiate, cuGraphInstantiateWithFlags, 11040) \
+  X(replay, cuGraphLaunch, 10000) \
+  X(runnable_destroy, cuGraphExecDestroy, 10000) \
+  X(graph_destroy, cuGraphDestroy, 10000) \
   X(page_granularity, cuMemGetAllocationGranularity, 10020) \
   X(reserve, cuMemAddressReserve, 10020) \
   X(unreserve, cuMemAddressFree, 10020) \
@@ -82,6 +89,8 @@ struct Api {
   using Function = CUfunction;
   using Pointer = CUdeviceptr;
   using Page = CUmemGenericAllocationHandle;
+  using Graph = CUgraph;
+  using Runnable = CUgraphExec;
   using Uuid = CUuuid;
 
   static constexpr CUresult kNotReady = CUDA_ERROR_NOT_READY;
@@ -93,6 +102,10 @@ struct Api {
   static constexpr unsigned kRegisterForAll =
       CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
   static constexpr auto kLeastGranularity = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+  // By POLYDEV_CAPTURE_*.
+  static constexpr std::array kCaptureModes = {CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+                                               CU_STREAM_CAPTURE_MODE_GLOBAL,
+                                               CU_STREAM_CAPTURE_MODE_RELAXED};
   static constexpr auto kMajor = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
   static constexpr auto kMinor = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
   static constexpr auto kComputeUnits = CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
@@ -109,7 +122,7 @@ struct Api {
   static int Start();
 
   [[noreturn]] static void Fail(CUresult result, const char* call, const std::string& detail = "");
-  static void Forget() {}
+  static void Forget(CUresult /*result*/) {}
 
   class Scope {
    public:

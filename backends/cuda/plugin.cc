@@ -3,6 +3,7 @@
 #include "backends/common/driver/plugin.h"
 #include <vector>
 #include "backends/common/cuda_like/device.h"
+#include "backends/common/driver/draw_kernel.h"
 #include "backends/cuda/api.h"
 
 namespace polydev::backend::cuda {
@@ -25,6 +26,11 @@ class Driver final : public driver::Driver {
     return {
         .pattern_sizes = 1 | 2 | 4,
         .kernel_formats = "cubin,fatbin,ptx",
+        .host_function = true,
+        .graph = true,
+        .draw_format = "ptx",
+        .draw_module = driver::kDrawPtx,
+        .draw_kinds = driver::kAllKinds,
         .peer = true,
         .memory_info = true,
         .virtual_memory = Api::Attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,

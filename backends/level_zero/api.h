@@ -20,7 +20,7 @@ namespace polydev::backend::level_zero {
   X(zeCommandListAppendMemoryCopy) X(zeCommandListAppendMemoryFill) X(zeCommandListAppendLaunchKernel) \
   X(zeCommandListAppendWaitOnEvents) X(zeCommandListAppendWriteGlobalTimestamp) \
   X(zeEventPoolCreate) X(zeEventPoolDestroy) X(zeEventCreate) X(zeEventDestroy) \
-  X(zeEventQueryStatus) X(zeEventHostSignal) X(zeEventHostReset) \
+  X(zeEventQueryStatus) X(zeEventHostReset) \
   X(zeModuleCreate) X(zeModuleDestroy) X(zeModuleBuildLogGetString) X(zeModuleBuildLogDestroy) \
   X(zeKernelCreate) X(zeKernelDestroy) X(zeKernelGetProperties) X(zeKernelSetGroupSize) \
   X(zeKernelSetArgumentValue) \
@@ -40,7 +40,7 @@ struct Api {
 
   [[noreturn]] static void Fail(ze_result_t result, const char* call,
                                 const std::string& detail = "");
-  static void Forget() {}
+  static void Forget(ze_result_t /*result*/) {}
 };
 
 // Calls a function whose last two arguments are a count and an array, each of whose items starts

@@ -19,6 +19,7 @@ Card::Card(ze_driver_handle_t of, ze_device_handle_t handle) : driver(of), devic
   });
   if (group != groups.end()) {
     queue_group = static_cast<uint32_t>(group - groups.begin());
+    queue_count = std::max(group->numQueues, 1U);
     for (uint32_t size = 1; size <= std::min<size_t>(group->maxMemoryFillPatternSize, 16);
          size *= 2)
       pattern_sizes |= size;

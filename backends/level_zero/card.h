@@ -15,8 +15,10 @@ struct Card {
   ze_driver_handle_t driver;
   ze_device_handle_t device;
   // With this type, `timerResolution` is in cycles for each second.
-  ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2};
+  ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2,
+                                       .type = ZE_DEVICE_TYPE_CPU};
   uint32_t queue_group = 0;  // The first that computes.
+  uint32_t queue_count = 1;  // In that group.
   uint32_t pattern_sizes = 0;
   std::vector<zes_mem_handle_t> modules;  // Of memory, if the system manager is enabled.
 };

@@ -1,6 +1,7 @@
 #include "backends/level_zero/device.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include "backends/common/host_memory.h"
 #include "backends/level_zero/module.h"
@@ -117,6 +118,7 @@ class Device final : public driver::Device {
   std::unique_ptr<driver::Stream> NewStream(int32_t priority) override {
     ze_command_queue_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
                                     .ordinal = card_.queue_group,
+                                    .index = streams_made_++ % card_.queue_count,
                                     .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
     if (priority == POLYDEV_PRIORITY_LOW) desc.priority = ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW;
     if (priority == POLYDEV_PRIORITY_HIGH) desc.priority = ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH;
@@ -177,6 +179,7 @@ class Device final : public driver::Device {
   const Symbol<Api, Import> import_ = Extension<Import>(card_, "zexDriverImportExternalPointer");
   const Symbol<Api, Release> release_ =
       Extension<Release>(card_, "zexDriverReleaseImportedPointer");
+  std::atomic<uint32_t> streams_made_ = 0;
   std::mutex mutex_;
   std::optional<Pages> pages_;
 };

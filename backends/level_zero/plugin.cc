@@ -29,7 +29,9 @@ class Driver final : public driver::Driver {
     cards_[ordinal].Describe(info);
   }
 
-  // Whether a driver has virtual memory cannot be asked without opening it, so that is opt-in.
+  // The API has no host functions, and a list that waits for the host would hold up the others on
+  // its engine. Whether a driver has virtual memory cannot be asked without opening it, so that is
+  // opt-in.
   driver::Offer OfferOf(uint32_t ordinal) override {
     const Card& card = cards_[ordinal];
     return {.pattern_sizes = card.pattern_sizes,

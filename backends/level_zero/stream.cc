@@ -44,17 +44,6 @@ class Event final : public driver::Event {
   const bool owned_ = false;
 };
 
-class Gate final : public driver::Gate {
- public:
-  Gate(const Card& card, Context& context) : event_(card, context) {}
-
-  void Open() override { Api::zeEventHostSignal(event()); }
-  ze_event_handle_t event() const { return event_.slot().event; }
-
- private:
-  Event event_;
-};
-
 // A list's commands may overlap, so a barrier follows each. It has no events to wait for, since it
 // would then wait for those alone.
 class Stream final : public driver::MarkedStream {
@@ -118,12 +107,6 @@ class Stream final : public driver::MarkedStream {
     }
     AppendBarrier(event->slot().event);
     return event;
-  }
-
-  std::shared_ptr<driver::Gate> Hold() override {
-    auto gate = std::make_shared<Gate>(card_, context_);
-    AppendWait(gate->event());
-    return gate;
   }
 
   const Card& card_;

@@ -33,7 +33,7 @@ struct Api {
   static void Load();
 
   [[noreturn]] static void Fail(cl_int result, const char* call, const std::string& detail = "");
-  static void Forget() {}
+  static void Forget(cl_int /*result*/) {}
 };
 
 // Calls a function that returns an object, and gives its result through the last argument.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <vector>
+#include "backends/common/driver/draw_kernel.h"
 #include "backends/opencl/device.h"
 
 namespace polydev::backend::opencl {
@@ -75,7 +76,14 @@ class Driver final : public driver::Driver {
     std::string formats = Ask<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != 0 ? "opencl-c" : "";
     if (Ask<std::string>(device, CL_DEVICE_IL_VERSION).find("SPIR-V") != std::string::npos)
       formats += formats.empty() ? "spirv" : ",spirv";
-    return {.pattern_sizes = 1 | 2 | 4 | 8 | 16, .kernel_formats = formats};
+    return {.pattern_sizes = 1 | 2 | 4 | 8 | 16,
+            .kernel_formats = formats,
+            .host_function = true,
+            .draw_format = "opencl-c",
+            .draw_module = formats.starts_with("opencl-c") ? driver::kDrawSource : "",
+            .draw_kinds = Ask<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0
+                              ? driver::kAllKinds
+                              : driver::kNarrowKinds};
   }
 
   std::unique_ptr<driver::Device> Open(uint32_t ordinal) override {

@@ -22,6 +22,9 @@ void LoadFunctions() {
   POLYDEV_REQUIRE(host_allocate, hipHostMalloc)
   POLYDEV_REQUIRE(host_pointer, hipHostGetDevicePointer)
   POLYDEV_HIP_OPTIONAL_FUNCTIONS(POLYDEV_OFFER)
+  if (Api::host_function) {
+    POLYDEV_HIP_GRAPH_FUNCTIONS(POLYDEV_REQUIRE)
+  }
   if (library.Find("hipMemCreate") != nullptr) {
     POLYDEV_HIP_PAGE_FUNCTIONS(POLYDEV_REQUIRE)
   }
@@ -51,7 +54,19 @@ int Api::Start() {
   return count;
 }
 
+void Api::Forget(hipError_t result) {
+  // From 7 on, this answer is not stored, and the framework's own error may be.
+  if (result != hipErrorNotReady || version < Version(7, 0)) (void)last_error.Raw();
+}
+
 void Api::Fail(hipError_t result, const char* call) {
+  // At the launch itself this is only a refusal. A lost device shows in the next query.
+  if (result == hipErrorLaunchFailure && std::string_view(call) == "hipModuleLaunchKernel") {
+    throw Failure(POLYDEV_INVALID_ARGUMENT,
+                  "hipModuleLaunchKernel: the launch is refused; are there more threads in a block "
+                  "than the kernel's launch bounds allow?",
+                  result);
+  }
   cuda_like::Fail(result, call, error_text.Raw(result));
 }
 

@@ -5,6 +5,7 @@
 
 #include <hip/hip_runtime_api.h>
 #include <polydev/types.h>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,6 +60,15 @@ namespace polydev::backend::rocm {
   X(host_function, hipLaunchHostFunc) \
   X(exchange_mode, hipThreadExchangeStreamCaptureMode)
 
+// Used only where host functions can be captured.
+#define POLYDEV_HIP_GRAPH_FUNCTIONS(X) \
+  X(capture_begin, hipStreamBeginCapture) \
+  X(capture_end, hipStreamEndCapture) \
+  X(instantiate, hipGraphInstantiateWithFlags) \
+  X(replay, hipGraphLaunch) \
+  X(runnable_destroy, hipGraphExecDestroy) \
+  X(graph_destroy, hipGraphDestroy)
+
 // A runtime has all or none.
 #define POLYDEV_HIP_PAGE_FUNCTIONS(X) \
   X(page_granularity, hipMemGetAllocationGranularity) \
@@ -79,6 +89,8 @@ struct Api {
   using Function = hipFunction_t;
   using Pointer = void*;
   using Page = hipMemGenericAllocationHandle_t;
+  using Graph = hipGraph_t;
+  using Runnable = hipGraphExec_t;
   using Uuid = hipUUID;
 
   static constexpr hipError_t kNotReady = hipErrorNotReady;
@@ -89,6 +101,9 @@ struct Api {
   static constexpr unsigned kAllocateForAll = hipHostMallocPortable | hipHostMallocMapped;
   static constexpr unsigned kRegisterForAll = hipHostRegisterPortable | hipHostRegisterMapped;
   static constexpr auto kLeastGranularity = hipMemAllocationGranularityMinimum;
+  // By POLYDEV_CAPTURE_*.
+  static constexpr std::array kCaptureModes = {
+      hipStreamCaptureModeThreadLocal, hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed};
   static constexpr auto kMajor = hipDeviceAttributeComputeCapabilityMajor;
   static constexpr auto kMinor = hipDeviceAttributeComputeCapabilityMinor;
   static constexpr auto kComputeUnits = hipDeviceAttributeMultiprocessorCount;
@@ -97,6 +112,7 @@ struct Api {
 #define POLYDEV_DECLARE(member, name) static inline Symbol<Api, decltype(&name)> member;
   POLYDEV_HIP_FUNCTIONS(POLYDEV_DECLARE)
   POLYDEV_HIP_OPTIONAL_FUNCTIONS(POLYDEV_DECLARE)
+  POLYDEV_HIP_GRAPH_FUNCTIONS(POLYDEV_DECLARE)
   POLYDEV_HIP_PAGE_FUNCTIONS(POLYDEV_DECLARE)
 #undef POLYDEV_DECLARE
   // In C++ the header overloads three of these, and it renames the last by its own version.
@@ -110,7 +126,7 @@ struct Api {
 
   [[noreturn]] static void Fail(hipError_t result, const char* call);
   // Or the framework's next check would find our error.
-  static void Forget() { (void)last_error.Raw(); }
+  static void Forget(hipError_t result);
 
   class Scope {
    public:

@@ -14,6 +14,8 @@ class Driver final : public driver::Driver {
 
   void Describe(uint32_t ordinal, polydev_device_info& info) override {
     cuda_like::Describe<Api>(static_cast<int>(ordinal), info);
+    // That is what every card without an id of its own gives.
+    if (info.uuid[0] == 'X' && info.uuid[1] == 'X') std::ranges::fill(info.uuid, 0);
     SetText(info.architecture, Api::Architecture(static_cast<int>(ordinal)));
   }
 
@@ -21,6 +23,9 @@ class Driver final : public driver::Driver {
   driver::Offer OfferOf(uint32_t ordinal) override {
     return {.pattern_sizes = 1 | 2 | 4,
             .kernel_formats = "hsaco",
+            .host_function = true,
+            // The older kind of callback cannot be captured.
+            .graph = static_cast<bool>(Api::host_function),
             .peer = true,
             .memory_info = true,
             .virtual_memory = Api::HasPages(static_cast<int>(ordinal)),

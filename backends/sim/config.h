@@ -21,7 +21,8 @@ namespace polydev::backend::sim {
   X(can_access) X(enable_access) X(peer_copy) X(pinned_allocate) X(pinned_deallocate) X(pin) X(unpin) \
   X(memory_info) X(module_load) X(module_unload) X(kernel_find) X(launch) X(native_context) \
   X(with_device) X(native_stream) X(native_event) X(wrap_stream) X(wrap_event) X(page_size) \
-  X(reserve) X(unreserve) X(page_create) X(page_release) X(map) X(set_access) X(unmap)
+  X(reserve) X(unreserve) X(page_create) X(page_release) X(map) X(set_access) X(unmap) \
+  X(draw) X(capture_begin) X(capture_end) X(graph_launch) X(graph_destroy)
 // clang-format on
 
 #define POLYDEV_ENUMERATOR(name) name,

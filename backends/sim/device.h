@@ -21,6 +21,8 @@ struct Census {
   std::atomic<int64_t> streams = 0;
   std::atomic<int64_t> events = 0;
   std::atomic<int64_t> modules = 0;
+  std::atomic<int64_t> graphs = 0;
+  std::atomic<int64_t> captures = 0;
   std::atomic<int64_t> pinned_bytes = 0;
 };
 

@@ -61,8 +61,37 @@ Stream::~Stream() {
 
 void Stream::Push(Entry entry) {
   const std::lock_guard guard(mutex_);
-  entries_.push_back(std::move(entry));
-  changed_.notify_one();
+  if (!capture_) {
+    entries_.push_back(std::move(entry));
+    changed_.notify_one();
+  } else if (entry.event) {
+    entry.event->captured = true;
+    entry.event->capture = capture_;
+    entry.event->tails = tails_;
+  } else {
+    capture_->Add(std::move(entry.work), tails_);
+  }
+}
+
+void Stream::BeginCapture() {
+  const std::lock_guard guard(mutex_);
+  if (capture_) device_.Violation("a stream began a second capture");
+  (capture_ = std::make_shared<Capture>())->Join(*this);
+}
+
+std::shared_ptr<Capture> Stream::EndCapture() {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Capture> capture = capture_;
+  if (!capture) device_.Violation("a stream that does not capture was to end that");
+  const bool joined = capture->Precedes(tails_);
+  lock.unlock();
+  for (Stream* member : capture->End()) {
+    const std::lock_guard guard(member->mutex_);
+    member->capture_ = nullptr;
+    member->tails_ = {};
+  }
+  if (!joined) device_.Violation("a capture ended before its streams had joined");
+  return capture;
 }
 
 void Stream::EnqueueCall(polydev_host_function function, void* data) {
@@ -76,6 +105,14 @@ void Stream::EnqueueCall(polydev_host_function function, void* data) {
 }
 
 void Stream::EnqueueWait(const std::shared_ptr<Event>& event) {
+  if (const std::lock_guard guard(mutex_); capture_ || event->captured) {
+    const std::shared_ptr<Capture> source = event->capture.lock();
+    if (!source || source->ended() || (capture_ && capture_ != source))
+      device_.Violation("a wait crosses the edge of a capture");
+    if (!capture_) (capture_ = source)->Join(*this);
+    tails_.insert(event->tails.begin(), event->tails.end());
+    return;
+  }
   ++event->queued_waits;
   // The count falls when the work is dropped, be it run or skipped.
   const std::shared_ptr<Event> awaited(event.get(), [event](Event*) { --event->queued_waits; });
@@ -103,6 +140,7 @@ bool Stream::idle() {
 
 bool Stream::Query() {
   const std::lock_guard guard(mutex_);
+  if (capture_) device_.Violation("a stream that captures was queried");
   if (!entries_.empty()) return false;
   if (failure_) throw Failure(*failure_);
   device_.RequireNotLost();

@@ -12,6 +12,7 @@
 #include <optional>
 #include <thread>
 
+#include "backends/sim/capture.h"
 #include "backends/sim/device.h"
 
 namespace polydev::backend::sim {
@@ -28,6 +29,10 @@ class Event : public std::enable_shared_from_this<Event> {
   Clock::time_point time() const { return time_; }
 
   std::atomic<int> queued_waits = 0;
+  // Of an event that was recorded in a capture. It never completes.
+  bool captured = false;
+  std::weak_ptr<Capture> capture;
+  Capture::Tails tails;
 
  private:
   std::mutex mutex_;
@@ -58,6 +63,9 @@ class Stream {
   bool idle();
   void Resume();
 
+  void BeginCapture();
+  std::shared_ptr<Capture> EndCapture();
+
  private:
   struct Entry {
     Work work;
@@ -75,6 +83,8 @@ class Stream {
   std::condition_variable changed_;
   std::deque<Entry> entries_;  // The first is running.
   std::optional<Failure> failure_;
+  std::shared_ptr<Capture> capture_;
+  Capture::Tails tails_;
   bool closing_ = false;
   std::thread thread_;
 };

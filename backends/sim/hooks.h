@@ -17,6 +17,8 @@
 
 #include <memory>
 
+#include <polydev/tables/graph.h>
+#include <polydev/tables/random.h>
 #include "backends/sim/device.h"
 #include "backends/sim/engine.h"
 
@@ -70,6 +72,8 @@ extern const polydev_pinned_table kPinnedTable;
 extern const polydev_memory_info_table kMemoryInfoTable;
 extern const polydev_virtual_memory_table kVirtualMemoryTable;
 extern const polydev_kernel_table kKernelTable;
+extern const polydev_random_table kRandomTable;
+extern const polydev_graph_table kGraphTable;
 extern const polydev_interop_table kInteropTable;
 polydev_sim_table DriverTable(uint32_t ordinal);
 

@@ -18,6 +18,8 @@ constexpr std::pair<std::string_view, const void*> kTables[] = {
     {POLYDEV_TABLE_MEMORY_INFO, &kMemoryInfoTable},
     {POLYDEV_TABLE_VIRTUAL_MEMORY, &kVirtualMemoryTable},
     {POLYDEV_TABLE_KERNEL, &kKernelTable},
+    {POLYDEV_TABLE_RANDOM, &kRandomTable},
+    {POLYDEV_TABLE_GRAPH, &kGraphTable},
     {POLYDEV_TABLE_INTEROP, &kInteropTable},
 };
 

@@ -55,7 +55,8 @@ polydev_status RecordEvent(polydev_plugin_device* handle, polydev_plugin_stream*
 polydev_status DestroyEvent(polydev_plugin_device* handle, polydev_plugin_event* event) {
   return RunHook(handle, Hook::event_destroy, [&](Device& device) {
     const EventHandle& doomed = EventHandle::Of(event);
-    if (!doomed.borrowed && (!doomed.event->Wait({}) || doomed.event->queued_waits != 0)) {
+    if (!doomed.borrowed && !doomed.event->captured &&
+        (!doomed.event->Wait({}) || doomed.event->queued_waits != 0)) {
       device.Violation("an event was destroyed while queued work uses it");
     }
     delete &doomed;
@@ -63,9 +64,10 @@ polydev_status DestroyEvent(polydev_plugin_device* handle, polydev_plugin_event*
   });
 }
 
-polydev_status Outcome(polydev_plugin_event* handle, uint64_t timeout_ns) {
+polydev_status Outcome(Device& device, polydev_plugin_event* handle, uint64_t timeout_ns) {
   constexpr uint64_t kLongestWait = 1'000'000'000;
   Event& event = *EventHandle::Of(handle).event;
+  if (event.captured) device.Violation("an event of a capture was queried");
   if (!event.Wait(std::chrono::nanoseconds(std::min(timeout_ns, kLongestWait))))
     return POLYDEV_NOT_READY;
   const std::optional<Failure>& failure = event.failure();
@@ -74,12 +76,14 @@ polydev_status Outcome(polydev_plugin_event* handle, uint64_t timeout_ns) {
 
 polydev_status QueryEvent(polydev_plugin_device* handle, polydev_plugin_event* event,
                           polydev_status* outcome) {
-  return RunHook(handle, Hook::event_query, [&](Device&) { *outcome = Outcome(event, 0); });
+  return RunHook(handle, Hook::event_query,
+                 [&](Device& device) { *outcome = Outcome(device, event, 0); });
 }
 
 polydev_status WaitForEvent(polydev_plugin_device* handle, polydev_plugin_event* event,
                             uint64_t timeout_ns, polydev_status* outcome) {
-  return RunHook(handle, Hook::event_wait, [&](Device&) { *outcome = Outcome(event, timeout_ns); });
+  return RunHook(handle, Hook::event_wait,
+                 [&](Device& device) { *outcome = Outcome(device, event, timeout_ns); });
 }
 
 polydev_status Elapsed(polydev_plugin_device* handle, polydev_plugin_event* start,

@@ -55,11 +55,13 @@ void Allocator::FreeSettled(Block& block, std::unique_lock<Lock>& lock) noexcept
   block.state = Block::State::kClaimed;
   lock.unlock();
   if (Exiting() || arena_.device.backend().LeftBehindByFork()) return;
-  try {
-    segmenter_.Return(std::array{&block});
-  } catch (...) {
-    LogCurrentError("cleaning up");
-  }
+  WhenFreeingIsAllowed(arena_.device, [this, &block] {
+    try {
+      segmenter_.Return(std::array{&block});
+    } catch (...) {
+      LogCurrentError("cleaning up");
+    }
+  });
 }
 
 void Allocator::EndEpoch(Cache& cache, std::unique_lock<Lock>& lock) noexcept {
@@ -138,7 +140,7 @@ bool Allocator::CouldFit(uint64_t size, uint64_t heap) {
 }
 
 Block& Allocator::Attempt(const Request& request, uint64_t size, Effort effort) {
-  const std::lock_guard driver_guard(arena_.driver_lock);
+  const DriverTurn turn(arena_);
   arena_.device.RequireUsable();
   std::unique_lock lock(arena_.lock);
   Heap& heap = HeapFor(request.heap);
@@ -193,6 +195,7 @@ Block& Allocator::Supply(Cache& cache, uint64_t size, Effort effort) {
 }
 
 void Allocator::ReturnToDriver(bool main_segments, bool main_pages) {
+  if (!arena_.may_free) return;
   std::vector<uint64_t> abandoned;
   {
     const std::lock_guard guard(arena_.lock);
@@ -226,7 +229,8 @@ bool Allocator::EmptyCache(const Deadline& deadline) {
   Backlog backlog = Unfinished(true);
   while (!backlog.empty() && backlog.AwaitProgress(deadline)) {
   }
-  const std::lock_guard driver_guard(arena_.driver_lock);
+  const DriverTurn turn(arena_);
+  if (!arena_.may_free) return false;
   ReturnToDriver(true, true);
   pager_.Unreserve(arena_.main);
   const std::lock_guard guard(arena_.lock);
@@ -243,8 +247,8 @@ bool Allocator::EmptyCache(const Deadline& deadline) {
 uint64_t Allocator::Compact() {
   arena_.device.RequireUsable();
   Poll(true);
-  const std::lock_guard guard(arena_.driver_lock);
-  return pager_.Compact();
+  const DriverTurn turn(arena_);
+  return arena_.may_free ? pager_.Compact() : 0;
 }
 
 void Allocator::Share(Device& peer) {

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include "core/allocator/block.h"
 #include "core/allocator/heap.h"
 #include "core/allocator/ledger.h"
 #include "core/base/lock.h"
 #include "core/device/device.h"
+#include "core/device/frees.h"
 
 namespace polydev::core {
 
@@ -45,6 +47,19 @@ struct Arena {
   // Taken before `lock` by whoever asks the driver for memory or moves pages. Its holder polls no
   // queue, which may release buffers.
   Lock driver_lock;
+  bool may_free = false;  // Whether its holder may free and unmap.
+};
+
+// Holds an arena's driver lock.
+class DriverTurn {
+ public:
+  explicit DriverTurn(Arena& arena) : guard_(arena.driver_lock), permit_(arena.device) {
+    arena.may_free = permit_.granted();
+  }
+
+ private:
+  const std::lock_guard<Lock> guard_;
+  const FreePermit permit_;
 };
 
 }  // namespace polydev::core

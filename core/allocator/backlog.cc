@@ -6,6 +6,7 @@
 namespace polydev::core {
 
 void Backlog::Add(Queue& queue, uint64_t epoch) {
+  if (queue.stands_still()) return;
   for (Entry& entry : entries_) {
     if (entry.queue.get() != &queue) continue;
     entry.epoch = std::max(entry.epoch, epoch);

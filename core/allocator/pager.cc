@@ -127,7 +127,7 @@ void Pager::Fill(Block& target) {
     uint64_t missing = (absent.size() - std::min(absent.size(), spares_.size())) * page_size_;
     {
       const std::lock_guard guard(arena_.lock);
-      donors = ClaimFinishedPages(arena_.main, page_size_, missing);
+      donors = ClaimFinishedPages(arena_.main, page_size_, arena_.may_free ? missing : 0);
       for (const Block* donor : donors) missing -= donor->size;
       arena_.RequireRoom(missing);
     }
@@ -158,7 +158,8 @@ void Pager::CreateSpares(size_t count) {
     }
   } catch (const Error&) {
     try {
-      ReleaseSpares();  // Other processes can use them, and they are no peak of ours.
+      if (arena_.may_free)
+        ReleaseSpares();  // Other processes can use them, and they are no peak of ours.
     } catch (const Error&) {
       LogCurrentError("cleaning up");
     }

@@ -71,6 +71,9 @@ std::vector<std::string> Advice(const Shortage& shortage, const Arena& arena) {
     advice.emplace_back(
         "The work that uses the pending memory did not end within POLYDEV_TIMEOUT; see what holds "
         "up its stream");
+  if (!FreePermit(arena.device).granted() && shortage.scattered != 0)
+    return {
+        "The cache cannot be given back while the driver captures; empty it before the capture"};
   if (stats.pooled != 0)
     advice.emplace_back("Reset the graphs and release the pools that are no longer needed");
   const uint64_t room = limited ? stats.limit - std::min(stats.limit, stats.reserved) : free;

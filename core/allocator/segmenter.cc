@@ -62,6 +62,7 @@ Block& Segmenter::Supply(Cache& cache, uint64_t size, bool exactly) {
 }
 
 void Segmenter::ReturnBeforePeak(uint64_t size) {
+  if (!arena_.may_free) return;
   std::vector<Block*> doomed;
   {
     const std::lock_guard guard(arena_.lock);

@@ -40,6 +40,7 @@ polydev_status polydev_memory_reset_peaks(polydev_device* device, uint32_t flags
 polydev_status polydev_memory_empty_cache(polydev_device* device, uint64_t timeout_ns) {
   return Call(__func__, [&] {
     Device& owner = DeviceOrCurrent(device);
+    Capture::CheckModes(owner);
     const Deadline deadline(timeout_ns);
     const bool all = Allocator::Of(owner).EmptyCache(deadline);
     return ReadyIf(Allocator::PinnedBy(owner).EmptyCache(deadline) && all);
@@ -51,7 +52,9 @@ polydev_status polydev_memory_compact(polydev_device* device, uint64_t* moved_by
       __func__,
       [&] {
         NotNull(moved_bytes, "moved_bytes");
-        *moved_bytes = Allocator::Of(DeviceOrCurrent(device)).Compact();
+        Device& owner = DeviceOrCurrent(device);
+        Capture::CheckModes(owner);
+        *moved_bytes = Allocator::Of(owner).Compact();
       },
       moved_bytes);
 }

@@ -9,6 +9,7 @@
 
 #include "core/base/ref.h"
 #include "core/base/settings.h"
+#include "core/graph/graph.h"
 #include "core/kernel/module.h"
 #include "core/memory/allocation.h"
 #include "core/memory/buffer.h"
@@ -32,6 +33,7 @@ POLYDEV_HANDLE(buffer, Buffer)
 POLYDEV_HANDLE(pool, Pool)
 POLYDEV_HANDLE(module, Module)
 POLYDEV_HANDLE(kernel, Kernel)
+POLYDEV_HANDLE(graph, Graph)
 #undef POLYDEV_HANDLE
 
 // Only under validation. Null passes.
@@ -54,6 +56,7 @@ std::string Describe(const Buffer& buffer);
 std::string Describe(const Pool& pool);
 std::string Describe(const Module& module);
 std::string Describe(const Kernel& kernel);
+std::string Describe(const Graph& graph);
 
 // Hands a reference, or none, to the caller.
 template <class Object>

@@ -60,6 +60,8 @@ Device* DeviceNamedBy(const polydev_buffer_desc& desc) {
   }
   const bool uncached = desc.flags != 0;
   const bool idle = uncached || (stream == nullptr && device.host_accessible());
+  if (uncached) [[unlikely]]
+    Capture::CheckModes(device);
   if (stream == nullptr && !uncached) stream = &CurrentStream(device, thread);
   if (idle)
     return AllocateIdle({.device = device,

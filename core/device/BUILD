@@ -5,8 +5,10 @@ core_layer(
     visibility = [
         "//core/allocator:__pkg__",
         "//core/api:__pkg__",
+        "//core/graph:__pkg__",
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",
+        "//core/random:__pkg__",
         "//core/stream:__pkg__",
         "//core/validate:__pkg__",
     ],

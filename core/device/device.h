@@ -44,6 +44,7 @@ class Device {
 
   // Opens the device unless it is open, and checks that it is usable.
   polydev_plugin_device* Open();
+  bool opened() const { return opened_.Peek() != nullptr; }
   // Of a device that is open.
   polydev_plugin_device* handle() const { return handle_; }
 

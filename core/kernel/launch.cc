@@ -18,6 +18,7 @@ class LaunchOperation final : public Operation {
       : kernel_(kernel), grid_(grid), args_(args), value_bytes_(value_bytes) {}
 
   const char* name() const override { return kernel_.name().c_str(); }
+  bool is_kernel() const override { return true; }
 
   void Run(Queue& queue) override {
     Device& device = queue.device();

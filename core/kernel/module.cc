@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/elf_check.h"
+#include "core/device/frees.h"
 
 namespace polydev::core {
 
@@ -33,8 +34,10 @@ Module::Module(Device& device, const std::string& format, std::span<const std::b
 }
 
 Module::~Module() {
-  device_.CleanUp("module_unload", [this](polydev_plugin_device* owner) {
-    return device_.tables().kernel.module_unload(owner, handle_);
+  WhenFreeingIsAllowed(device_, [device = &device_, handle = handle_] {
+    device->CleanUp("module_unload", [&](polydev_plugin_device* owner) {
+      return device->tables().kernel.module_unload(owner, handle);
+    });
   });
 }
 

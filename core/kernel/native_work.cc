@@ -18,8 +18,7 @@ struct NativeCall final : RefCounted {
 
 class NativeWork final : public PlainOperation<NativeWork> {
  public:
-  NativeWork(Ref<NativeCall> call, void* native_stream)
-      : call_(std::move(call)), native_stream_(native_stream) {}
+  explicit NativeWork(Ref<NativeCall> call) : call_(std::move(call)) {}
 
   const char* name() const override { return "native work"; }
 
@@ -27,6 +26,9 @@ class NativeWork final : public PlainOperation<NativeWork> {
     Device& device = queue.device();
     const polydev_interop_table& interop = device.tables().interop;
     Attempt attempt = {*this};
+    if (queue.handle() != nullptr)
+      device.Check(interop.native_stream(device.handle(), queue.handle(), &attempt.native_stream),
+                   "native_stream");
     const polydev_status status =
         Has(interop) ? interop.with_device(device.handle(), Invoke, &attempt) : Invoke(&attempt);
     queue.Keep(call_);
@@ -38,14 +40,14 @@ class NativeWork final : public PlainOperation<NativeWork> {
   struct Attempt {
     const NativeWork& work;
     std::optional<Error> failure;
+    void* native_stream;
   };
 
   // Called through the plugin, so nothing may be thrown from here.
   static polydev_status Invoke(void* data) {
-    auto& [work, failure] = *static_cast<Attempt*>(data);
+    auto& [work, failure, native_stream] = *static_cast<Attempt*>(data);
     try {
-      const polydev_status status =
-          work.call_->function(work.call_->data.get(), work.native_stream_);
+      const polydev_status status = work.call_->function(work.call_->data.get(), native_stream);
       if (status == POLYDEV_OK) return status;
       Fail(CallbackFailure(status), "native work returned ", status, " (", StatusName(status), ")");
     } catch (...) {
@@ -54,7 +56,6 @@ class NativeWork final : public PlainOperation<NativeWork> {
   }
 
   Ref<NativeCall> call_;
-  void* native_stream_;
 };
 
 }  // namespace
@@ -65,9 +66,13 @@ void CallNative(Stream& stream, polydev_native_function function, CallbackData d
   if (arguments.value_bytes() != 0) {
     Fail(POLYDEV_INVALID_ARGUMENT, "a use is POLYDEV_ARG_VALUE; native work declares only memory");
   }
-  void* native_stream = Has(stream.device().tables().stream) ? stream.Native() : nullptr;
+  if (Has(stream.device().tables().stream)) {
+    RequireNativeStreams(stream.device());
+    if (Validating() && !stream.lane())
+      stream.Native();  // Tells the validator which stream that is.
+  }
   const auto call = MakeRef<NativeCall>(function, std::move(data));
-  stream.Submit(NativeWork(call, native_stream), arguments.accesses());
+  stream.Submit(NativeWork(call), arguments.accesses());
   if (Validating()) call->data.set_released_after(NotesOf(stream.id()).precedence);
 }
 

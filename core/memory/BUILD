@@ -4,7 +4,9 @@ core_layer(
     name = "memory",
     visibility = [
         "//core/api:__pkg__",
+        "//core/graph:__pkg__",
         "//core/kernel:__pkg__",
+        "//core/random:__pkg__",
     ],
     deps = [
         "//core/allocator",

@@ -76,6 +76,14 @@ uint32_t NumberOf(const Stream* stream) {
   return stream != nullptr ? static_cast<uint32_t>(stream->id().number) : 0;
 }
 
+// Null unless the stream captures.
+[[gnu::noinline]] Ref<Buffer> AllocateInCapture(Stream& stream, uint64_t bytes) {
+  const Ref<Lane> lane = stream.lane();
+  if (!lane) return {};
+  return BlockBuffer::Make(stream.device(), 0,
+                           {bytes, lane.get(), NumberOf(&stream), lane->capture().pool_id()});
+}
+
 }  // namespace
 
 Pool::Pool(Device& device) : device_(device), id_(++last_pool_id) { device.RequireUsable(); }
@@ -92,6 +100,9 @@ Ref<Buffer> AllocateOnStream(Stream& stream, uint64_t bytes, const Pool* pool) {
   Queue& queue = stream.UsableQueue();
   if (bytes == 0) [[unlikely]]
     return Buffer::Empty(stream.device(), 0);
+  if (stream.may_capture() && pool == nullptr) [[unlikely]] {
+    if (Ref<Buffer> buffer = AllocateInCapture(stream, bytes)) return buffer;
+  }
   return BlockBuffer::Make(
       stream.device(), 0,
       {bytes, &queue, NumberOf(&stream), pool != nullptr ? pool->id() : Request::kMain});
@@ -105,7 +116,13 @@ Ref<Buffer> AllocateIdle(const IdleMemory& wanted) {
   Request request = {
       wanted.bytes, nullptr, NumberOf(wanted.stream),
       (wanted.flags & POLYDEV_BUFFER_UNCACHED) != 0 ? Request::kUncached : Request::kMain};
-  if (wanted.pool != nullptr) request.heap = wanted.pool->id();
+  if (wanted.pool != nullptr) {
+    request.heap = wanted.pool->id();
+  } else if (const Ref<Lane> lane = wanted.flags == 0 && wanted.stream != nullptr
+                                        ? wanted.stream->lane()
+                                        : Ref<Lane>()) {
+    request.heap = lane->capture().pool_id();
+  }
   Ref<Buffer> buffer = BlockBuffer::Make(device, wanted.flags, request);
   if (wanted.stream != nullptr) wanted.stream->RecordLastingUse(*buffer);
   return buffer;

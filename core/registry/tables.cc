@@ -73,6 +73,11 @@ Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context,
     reader.Require({M(t.kernel, formats), M(t.kernel, module_load), M(t.kernel, module_unload),
                     M(t.kernel, kernel_find), M(t.kernel, launch)});
   }
+  if (reader.Read(POLYDEV_TABLE_RANDOM, t.random)) reader.Require({M(t.random, draw)});
+  if (Has(t.host_function) && reader.Read(POLYDEV_TABLE_GRAPH, t.graph)) {
+    reader.Require({M(t.graph, capture_begin), M(t.graph, capture_end), M(t.graph, launch),
+                    M(t.graph, destroy)});
+  }
   if (reader.Read(POLYDEV_TABLE_INTEROP, t.interop)) {
     reader.Require({M(t.interop, native_context), M(t.interop, with_device)});
     if (streams) {
@@ -98,6 +103,8 @@ std::vector<Capability> Capabilities(const Tables& tables) {
       {"memory_info", support(tables.memory_info, POLYDEV_EMULATED)},
       {"virtual_memory", support(tables.virtual_memory, POLYDEV_EMULATED)},
       {"kernel", support(tables.kernel, POLYDEV_ABSENT)},
+      {"random", support(tables.random, POLYDEV_EMULATED)},
+      {"graph", support(tables.graph, POLYDEV_EMULATED)},
       {"interop", support(tables.interop, POLYDEV_ABSENT)},
   };
 }

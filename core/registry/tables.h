@@ -13,6 +13,8 @@
 #include <polydev/tables/timing.h>
 #include <polydev/tables/virtual_memory.h>
 
+#include <polydev/tables/graph.h>
+#include <polydev/tables/random.h>
 #include <cstdint>
 #include <vector>
 
@@ -29,6 +31,8 @@ struct Tables {
   polydev_memory_info_table memory_info;
   polydev_virtual_memory_table virtual_memory;
   polydev_kernel_table kernel;
+  polydev_random_table random;
+  polydev_graph_table graph;
   polydev_interop_table interop;
 };
 

@@ -34,6 +34,8 @@ void Event::Synchronize(const Deadline& deadline) {
   const Recorded record = Snapshot();
   Marker* awaited = record.point.marker.get();
   if (awaited == nullptr) return;
+  RefuseIfCaptured(*awaited);
+  Capture::CheckModes(awaited->device());
   ObserveHostWait([&] { return record.notes; }, deadline,
                   [&] {
                     if (!awaited->Wait(deadline)) {
@@ -51,6 +53,7 @@ Recorded Event::TimedSnapshot(const char* which) {
   Recorded record = Snapshot();
   if (!record.point.marker)
     Fail(POLYDEV_INVALID_STATE, "the ", which, " event has never been recorded");
+  RefuseIfCaptured(*record.point.marker);
   return record;
 }
 
@@ -73,6 +76,8 @@ std::optional<int64_t> Event::Elapsed(Event& start, Event& end) {
 void* Event::Native() {
   const Ref<Marker> present = Snapshot().point.marker;
   if (!present) Fail(POLYDEV_INVALID_STATE, "the event has never been recorded");
+  if (present->handle() == nullptr || (present->capture() != nullptr && present->Done()))
+    RefuseIfCaptured(*present);
   Device& device = present->device();
   RequireNativeStreams(device);
   device.RequireUsable();

@@ -28,6 +28,7 @@ class Event final : public RefCounted, public Quarantined {
     const std::lock_guard guard(lock_);
     Marker* marker = record_.point.marker.get();
     if (marker == nullptr) return true;
+    RefuseIfCaptured(*marker);
     if (!marker->Done()) return false;
     if (Observing()) [[unlikely]]
       ObserveEnded(record_.notes);
@@ -41,6 +42,10 @@ class Event final : public RefCounted, public Quarantined {
   void* Native();
 
  private:
+  static void RefuseIfCaptured(const Marker& marker) {
+    if (Capture* capture = marker.capture()) [[unlikely]]
+      capture->Refuse("the event was recorded in a capture, so it cannot be waited for or timed");
+  }
   Recorded TimedSnapshot(const char* which);
 
   Lock lock_;

@@ -35,6 +35,7 @@ class HostCallOperation final : public PlainOperation<HostCallOperation> {
   explicit HostCallOperation(Ref<HostCall> call) : call_(std::move(call)) {}
 
   const char* name() const override { return "host function"; }
+  bool may_block() const override { return true; }
   void Run(Queue& queue) override;
 
  private:

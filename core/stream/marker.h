@@ -13,12 +13,17 @@
 
 namespace polydev::core {
 
+class Capture;
+
 class Marker : public RefCounted {
  public:
   Device& device() const { return device_; }
 
   // The plugin's event, or null if the stream is emulated.
   polydev_plugin_event* handle() const { return handle_; }
+
+  // Not null for a point in a graph, which is done only in that its capture has ended.
+  Capture* capture() const { return capture_; }
 
   // Whether the work before it has ended, well or not.
   virtual bool Done() = 0;
@@ -34,7 +39,8 @@ class Marker : public RefCounted {
   }
 
  protected:
-  explicit Marker(Device& device) : device_(device) {}
+  explicit Marker(Device& device, Capture* capture = nullptr)
+      : device_(device), capture_(capture) {}
   ~Marker() override { delete failure(); }
 
   // The first failure stays.
@@ -48,6 +54,7 @@ class Marker : public RefCounted {
 
  private:
   Device& device_;
+  Capture* const capture_;
   polydev_plugin_event* handle_ = nullptr;
   std::atomic<const Error*> failure_ = nullptr;
 };

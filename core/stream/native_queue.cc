@@ -20,6 +20,9 @@ class NativeQueue final : public Queue {
   void Enqueue(Operation& operation) override { operation.Run(*this); }
 
   bool CatchUp() override {
+    if (paused())
+      device().Fail(POLYDEV_UNSUPPORTED,
+                    "only the host can do it, and the driver captures this stream");
     if (const Progress progress = Query(); progress.idle && !progress.failure) return true;
     const Ref<Marker> marker = Mark(0);
     Block(*marker, "the stream's earlier work");

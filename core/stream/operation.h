@@ -41,8 +41,12 @@ class Operation {
   virtual ~Operation() = default;
 
   virtual const char* name() const = 0;
+  virtual bool is_kernel() const { return false; }
+  // Whether it may hold its stream for any length of time.
+  virtual bool may_block() const { return false; }
 
-  // Calls its hooks with `queue.handle()`, which either queues the work or, if null, does it.
+  // Calls its hooks with `queue.handle()`, which either queues the work or, if null, does it. In a
+  // graph it runs again and again, on any of its device's queues.
   virtual void Run(Queue& queue) = 0;
 
   // `storage` has `stored_size` bytes, aligned to 8. What it makes borrows nothing of the caller's.

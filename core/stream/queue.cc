@@ -39,7 +39,13 @@ std::optional<Error> Queue::Fence::Failure() const {
 Queue::Fence Queue::FenceLocked() {
   if (closed_) return closing_fence_;
   const uint64_t epoch = epoch_.fetch_add(1);
-  Progress progress = Query();
+  Progress progress = paused_ ? Progress{!pausing_fence_.marker, pausing_fence_.failure} : Query();
+  if (!progress.idle && paused_) {
+    pending_.push_back({epoch, pausing_fence_.marker});
+    covered_ = epoch;
+    held_lazily_ = 0;
+    return pausing_fence_;
+  }
   if (!progress.idle) return {.marker = MarkLocked(0)};
   reached_ = covered_ = epoch;
   held_lazily_ = 0;
@@ -70,9 +76,23 @@ void Queue::Report(const Outcome& outcome) {
   if (reports_ == outcome.reports_before && !finished_) {
     if (!closed_) Resume();
     closing_fence_ = {};
+    pausing_fence_ = {};
     ++reports_;
   }
   throw Error(*outcome.failure);
+}
+
+void Queue::Pause() {
+  const std::lock_guard guard(lock_);
+  pausing_fence_ = FenceLocked();
+  paused_ = true;
+}
+
+void Queue::Unpause() noexcept {
+  Fence fence;
+  const std::lock_guard guard(lock_);
+  paused_ = false;
+  std::swap(fence, pausing_fence_);
 }
 
 void Queue::Close() noexcept {

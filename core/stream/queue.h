@@ -67,6 +67,13 @@ class Queue : public RefCounted {
   };
   Outcome Await(const Deadline& deadline);
   void Report(const Outcome& outcome);
+  // While the driver captures the native stream, it is neither asked nor marked. No work is added
+  // then, so the marker from before stands for every epoch.
+  void Pause();
+  void Unpause() noexcept;
+  // Whether waiting for it is of no use, since its work is only being captured.
+  virtual bool stands_still() const { return false; }
+
   // The stream is gone: nothing more is queued, and no call reaches a native stream but to destroy
   // it.
   void Close() noexcept;
@@ -110,6 +117,8 @@ class Queue : public RefCounted {
   explicit Queue(Device& device) : device_(device) {}
 
   void set_handle(polydev_plugin_stream* handle) { handle_ = handle; }
+
+  bool paused() const { return paused_.load(); }
 
   // Like HoldUntil with the present epoch, but records a marker only once many are held.
   void HoldLazily(Ref<RefCounted> object) noexcept;
@@ -164,6 +173,8 @@ class Queue : public RefCounted {
   Held held_;
   bool closed_ = false;
   Fence closing_fence_;  // Until its failure, if any, has been reported.
+  std::atomic<bool> paused_ = false;
+  Fence pausing_fence_;
   uint64_t reports_ = 0;
   std::atomic<int> dropping_ = 0;  // Threads that are releasing what was held.
 };

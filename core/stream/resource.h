@@ -27,6 +27,8 @@ class Resource : public RefCounted {
     if (home_ != &queue && !uses_.slots[0].Covers(queue, epoch)) RecordOtherUse(queue, epoch);
   }
 
+  const Queue* home() const { return home_; }
+
   // Whether to ask MarkerToFollow before work that uses this is queued.
   bool MustFollowHome(const Queue& queue) const {
     return home_ != &queue && inherited_epoch_.load(std::memory_order_acquire) != 0;

@@ -65,13 +65,43 @@ Queue& Stream::RestartAfterFork() {
     device().Fail(POLYDEV_USED_AFTER_FORK,
                   "this stream was wrapped before the process was forked; wrap it again");
   }
-  const std::lock_guard guard(restart_lock_);
+  const std::lock_guard guard(lock_);
   if (queue_.load()->stale()) StartQueue();
   return *queue_.load();
 }
 
+Ref<Lane> Stream::lane() {
+  if (!may_capture()) return {};
+  const std::lock_guard guard(lock_);
+  return lane_ && !lane_->stale() ? lane_ : Ref<Lane>();
+}
+
+bool Stream::EnterLane(Lane& lane) {
+  const std::lock_guard guard(lock_);
+  if (lane_ && !lane_->stale()) return false;
+  lane_ = Ref<Lane>(&lane);
+  in_lane_ = true;
+  return true;
+}
+
+void Stream::LeaveLane() noexcept {
+  const std::lock_guard guard(lock_);
+  in_lane_ = false;
+  lane_ = {};
+}
+
+void Stream::RefuseIfCapturing() {
+  if (const Ref<Lane> captured = lane())
+    captured->capture().Refuse(
+        id_.Name() + " is being captured, so its work has not run and cannot be waited for");
+}
+
 void Stream::SubmitObserved(Operation& operation, std::span<const Access> accesses,
                             const Notes* awaited) {
+  if (const Ref<Lane> captured = lane()) {
+    captured->capture().Add(*captured, operation, accesses);
+    return;
+  }
   Queue& queue = UsableQueue();
   FollowEarlierOwners(queue, accesses);
   ObserveOperation(id_, queue, operation.name(), accesses, awaited,
@@ -79,13 +109,18 @@ void Stream::SubmitObserved(Operation& operation, std::span<const Access> access
 }
 
 void Stream::FollowHome(Queue& queue, Resource& resource) {
-  if (Ref<Marker> marker = resource.MarkerToFollow(queue)) {
+  // An earlier owner in a capture has queued nothing.
+  if (Ref<Marker> marker = resource.MarkerToFollow(queue); marker && marker->capture() == nullptr) {
     WaitOperation operation(std::move(marker));
     queue.Enqueue(operation);
   }
 }
 
 void Stream::RecordLastingUse(Resource& resource) {
+  if (const Ref<Lane> captured = lane()) {
+    captured->capture().Name(*captured, resource);
+    return;
+  }
   Queue& queue = UsableQueue();
   if (resource.MustFollowHome(queue)) FollowHome(queue, resource);
   resource.RecordUse(queue, Resource::kUntilRelease);
@@ -93,7 +128,7 @@ void Stream::RecordLastingUse(Resource& resource) {
 
 void Stream::CallHost(Ref<HostCall> call) {
   UsableQueue().EndEpochOfReleases();
-  if (!Validating()) {
+  if (!Validating() || lane()) {
     Submit(HostCallOperation(std::move(call)));
     return;
   }
@@ -103,12 +138,18 @@ void Stream::CallHost(Ref<HostCall> call) {
 }
 
 Recorded Stream::Record(bool timed) {
+  if (const Ref<Lane> captured = lane()) return {.point = {captured->Mark(0)}};
   Queue& queue = UsableQueue();
   Notes notes = Observing() ? ObserveRecord(id_, queue) : Notes();
   return {Point::Record(queue, timed), std::move(notes)};
 }
 
 void Stream::Follow(const Recorded& record) {
+  const Ref<Lane> captured = lane();
+  if (Capture* capture = captured ? &captured->capture() : record.point.marker->capture()) {
+    capture->Follow(*this, record);
+    return;
+  }
   UsableQueue().EndEpochOfReleases();
   record.point.marker->device().RequireCallable();
   WaitOperation operation(record.point.marker);
@@ -120,6 +161,7 @@ void Stream::Follow(const Recorded& record) {
 }
 
 bool Stream::Idle() {
+  RefuseIfCapturing();
   Queue& queue = UsableQueue();
   const Notes notes = Observing() ? NotesOf(id_) : Notes();
   const Queue::Progress progress = queue.Query();
@@ -129,6 +171,8 @@ bool Stream::Idle() {
 }
 
 void Stream::Synchronize(const Deadline& deadline) {
+  RefuseIfCapturing();
+  Capture::CheckModes(device());
   device().RequireCallable();
   Queue& queue = OwnQueue();
   Queue::Outcome outcome{};
@@ -137,6 +181,11 @@ void Stream::Synchronize(const Deadline& deadline) {
 }
 
 void* Stream::Native() {
+  if (const Ref<Lane> captured = lane(); captured && !captured->capture().native()) {
+    device().Fail(POLYDEV_INVALID_STATE,
+                  "its driver does not capture, so work that is launched on the native stream "
+                  "would be missing from the replays; use polydev_call_native");
+  }
   RequireNativeStreams(device());
   polydev_plugin_stream* handle = UsableQueue().handle();
   void* native = nullptr;
@@ -159,6 +208,10 @@ void RequireNativeStreams(const Device& device) {
 
 void SynchronizeDevice(Device& device, const Deadline& deadline) {
   device.RequireCallable();
+  if (const Ref<Capture> capture = Capture::BegunByThisThread(&device))
+    capture->Refuse(
+        "the device is being captured, so its work has not run and cannot be waited for");
+  Capture::CheckModes(device);
   DeviceQueues& queues = DeviceQueues::Of(device);
   DeviceQueues::Outcomes outcomes;
   ObserveHostWait([&] { return NotesOfAll(&device); }, deadline,

@@ -12,6 +12,7 @@
 #include "core/base/lock.h"
 #include "core/base/ref.h"
 #include "core/device/device.h"
+#include "core/stream/capture.h"
 #include "core/stream/observation.h"
 #include "core/stream/operation.h"
 #include "core/stream/point.h"
@@ -20,12 +21,6 @@
 #include "core/validate/handles.h"
 
 namespace polydev::core {
-
-// One record of an event.
-struct Recorded {
-  Point point;
-  Notes notes;
-};
 
 class Stream final : public RefCounted, public Quarantined {
  public:
@@ -41,7 +36,7 @@ class Stream final : public RefCounted, public Quarantined {
   // same reason, only copies have their address taken.
   template <std::derived_from<Operation> Op, class Accesses = std::array<Access, 0>>
   [[gnu::always_inline]] void Submit(Op&& operation, Accesses accesses = {}) {
-    if (Observing()) [[unlikely]] {
+    if (Observing() || may_capture()) [[unlikely]] {
       Op observed(std::forward<Op>(operation));
       SubmitObserved(observed, Accesses(accesses), nullptr);
       return;
@@ -66,6 +61,13 @@ class Stream final : public RefCounted, public Quarantined {
     return OwnQueue();
   }
 
+  // Null unless it captures. The first is a cheaper test, which may err towards true.
+  bool may_capture() const { return in_lane_.load(std::memory_order_relaxed); }
+  Ref<Lane> lane();
+  // False if it has one already.
+  bool EnterLane(Lane& lane);
+  void LeaveLane() noexcept;
+
   void CallHost(Ref<HostCall> call);
   Recorded Record(bool timed);
   void Follow(const Recorded& record);
@@ -77,6 +79,7 @@ class Stream final : public RefCounted, public Quarantined {
   void* Native();
 
  private:
+  void RefuseIfCapturing();
   void SubmitObserved(Operation& operation, std::span<const Access> accesses, const Notes* awaited);
 
   template <class Accesses, class Enqueue>
@@ -140,7 +143,9 @@ class Stream final : public RefCounted, public Quarantined {
   std::atomic<Queue*> queue_ = nullptr;  // The device's DeviceQueues owns it.
   const int32_t priority_;
   const bool wrapped_;
-  Lock restart_lock_;
+  std::atomic<bool> in_lane_ = false;
+  Lock lock_;  // For `lane_`, and for a restart.
+  Ref<Lane> lane_;
 };
 
 // Throws unless the device's streams and events have native objects that can be reached.

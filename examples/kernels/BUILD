@@ -3,7 +3,16 @@ load("@sdks//:found.bzl", "CLANG")
 # A module's file is NAME.FORMAT, or NAME.ARCHITECTURE.FORMAT.
 
 AMD_ARCHITECTURES = [
+    "gfx900",
     "gfx906",
+    "gfx90c",
+    "gfx1010",
+    "gfx1031",
+    "gfx1032",
+    "gfx1035",
+    "gfx1036",
+    "gfx1103",
+    "gfx1150",
     "gfx908",
     "gfx90a",
     "gfx942",
@@ -31,7 +40,7 @@ AMD_ARCHITECTURES = [
     srcs = ["sample.cl"],
     outs = ["sample.spirv"],
     cmd = CLANG + " --target=spirv64v1.0 -cl-std=CL1.2 -O2 -c $< -o $@",
-)] if CLANG else []
+) for _ in range(1 if CLANG else 0)]
 
 genrule(
     name = "opencl_c",

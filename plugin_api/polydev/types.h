@@ -82,6 +82,10 @@ enum { POLYDEV_MAX_ARGS = 128, POLYDEV_MAX_VALUE_BYTES = 4096 };
 // stream's queued work.
 typedef polydev_status (*polydev_host_function)(void* data);
 
+// Which threads a graph's capture bars from waiting for the device and from giving it back memory:
+// the capturing one, all, or none. A driver applies it to its own calls too.
+enum { POLYDEV_CAPTURE_THREAD_LOCAL = 0, POLYDEV_CAPTURE_GLOBAL = 1, POLYDEV_CAPTURE_RELAXED = 2 };
+
 // Flags for wrapping a vendor's own stream or event.
 enum {
   // After a successful call Polydev owns the native object, and destroys it with the wrapper.

@@ -84,6 +84,8 @@ TEST(Sim, HiddenTablesTurnIntoFallbacks) {
                                                     {"pinned", POLYDEV_NATIVE},
                                                     {"memory_info", POLYDEV_NATIVE},
                                                     {"virtual_memory", POLYDEV_NATIVE},
+                                                    {"random", POLYDEV_NATIVE},
+                                                    {"graph", POLYDEV_EMULATED},
                                                     {"kernel", POLYDEV_ABSENT},
                                                     {"interop", POLYDEV_NATIVE}};
   EXPECT_EQ(support, expected);

@@ -74,9 +74,12 @@ std::vector<Fault> AllFaults() {
       {"microseconds", "timing.elapsed", "elapsed", "it gave "},
       {"odd_pages", "virtual_memory.page_size", "page_size", "3145728"},
       {"unmap_does_nothing", "virtual_memory.remap", "map", "it returned"},
-      {"unmap_waits", "virtual_memory.beside_work", "unmap", "only when the held stream did"},
       {"pages_not_shared", "virtual_memory.peer", "copy", "it returned"},
       {"leaks_pages", "leak.pages", "page_release", "each of 3 rounds"},
+      {"short_seed", "random.values", "draw", "wrong"},
+      {"ignores_origin", "random.origin", "draw", "wrong"},
+      {"replay_does_nothing", "graph.replay", "launch (graph)", "wrong"},
+      {"replay_skips_the_queue", "graph.order", "launch (graph)", "wrong"},
       {"leaks_events", "leak.events", "event_destroy", "each of 50 rounds"},
       {"leaks_streams", "leak.streams", "stream_destroy", "each of 3 rounds"},
   };

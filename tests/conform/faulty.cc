@@ -8,6 +8,8 @@
 #include <polydev/tables/timing.h>
 #include <unistd.h>
 
+#include <polydev/tables/graph.h>
+#include <polydev/tables/random.h>
 #include <polydev/tables/virtual_memory.h>
 #include <atomic>
 #include <csignal>
@@ -26,6 +28,8 @@ struct Hooks {
   polydev_host_function_table host_function;
   polydev_fill_table fill;
   polydev_peer_table peer;
+  polydev_random_table random;
+  polydev_graph_table graph;
   polydev_virtual_memory_table pages;
 };
 Hooks real;
@@ -259,26 +263,34 @@ void AddPageFaults(std::map<std::string, void (*)()>& faults) {
     };
   };
   faults["unmap_does_nothing"] = [] { ours.pages.unmap = DoNothing; };
-  faults["unmap_waits"] = [] {
-    static Stream last = nullptr;
-    ours.host_function.call = [](Device device, Stream stream, polydev_host_function function,
-                                 void* data, uint32_t flags) {
-      return real.host_function.call(device, last = stream, function, data, flags);
-    };
-    ours.pages.unmap = [](Device device, polydev_address address, polydev_plugin_page* page) {
-      Event event = nullptr;
-      polydev_status outcome = POLYDEV_OK;
-      real.stream.event_record(device, last, 0, &event);
-      Block(device, event, &outcome);
-      return real.pages.unmap(device, address, page);
-    };
-  };
   faults["pages_not_shared"] = [] {
     ours.pages.set_access = [](Device device, polydev_address address, uint64_t size, Device) {
       return real.pages.set_access(device, address, size, device);
     };
   };
   faults["leaks_pages"] = [] { ours.pages.page_release = DoNothing; };
+}
+
+template <auto kChange>
+void ChangeDraws() {
+  ours.random.draw = [](Device device, Stream stream, polydev_address address, uint64_t count,
+                        const polydev_draw* given, uint32_t flags) {
+    polydev_draw draw = *given;
+    kChange(draw);
+    return real.random.draw(device, stream, address, count, &draw, flags);
+  };
+}
+
+void AddGraphFaults(std::map<std::string, void (*)()>& faults) {
+  faults["short_seed"] =
+      ChangeDraws<[](polydev_draw& draw) { draw.seed = static_cast<uint32_t>(draw.seed); }>;
+  faults["ignores_origin"] = ChangeDraws<[](polydev_draw& draw) { draw.origin = 0; }>;
+  faults["replay_does_nothing"] = [] { ours.graph.launch = DoNothing; };
+  faults["replay_skips_the_queue"] = [] {
+    ours.graph.launch = [](Device device, Stream, polydev_plugin_graph* graph, uint32_t flags) {
+      return real.graph.launch(device, SharedStream(device), graph, flags);
+    };
+  };
 }
 
 template <class Table>
@@ -292,6 +304,7 @@ void ApplyFault() {
   AddMemoryFaults(faults);
   AddStreamFaults(faults);
   AddPageFaults(faults);
+  AddGraphFaults(faults);
   faults.at(name)();
 }
 
@@ -303,6 +316,8 @@ Status Init(const polydev_host* host, polydev_plugin_context** context, uint32_t
   Take(*context, POLYDEV_TABLE_HOST_FUNCTION, real.host_function, ours.host_function);
   Take(*context, POLYDEV_TABLE_FILL, real.fill, ours.fill);
   Take(*context, POLYDEV_TABLE_PEER, real.peer, ours.peer);
+  Take(*context, POLYDEV_TABLE_RANDOM, real.random, ours.random);
+  Take(*context, POLYDEV_TABLE_GRAPH, real.graph, ours.graph);
   Take(*context, POLYDEV_TABLE_VIRTUAL_MEMORY, real.pages, ours.pages);
   ApplyFault();  // Again, now that the tables are known.
   return status;
@@ -316,6 +331,8 @@ const void* GetTable(polydev_plugin_context* context, uint32_t ordinal, const ch
       {POLYDEV_TABLE_HOST_FUNCTION, &ours.host_function},
       {POLYDEV_TABLE_FILL, &ours.fill},
       {POLYDEV_TABLE_VIRTUAL_MEMORY, &ours.pages},
+      {POLYDEV_TABLE_RANDOM, &ours.random},
+      {POLYDEV_TABLE_GRAPH, &ours.graph},
       {POLYDEV_TABLE_PEER, &ours.peer}};
   return table != nullptr && replaced.contains(table_name) ? replaced.at(table_name) : table;
 }

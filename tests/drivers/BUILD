@@ -20,6 +20,7 @@ cc_library(
         "rules.h",
     ],
     linkopts = ["-pthread"],
+    deps = ["//plugin_api"],
     alwayslink = True,
 )
 

@@ -223,6 +223,15 @@ void AddStreamFunctions(Functions& all) {
   DEFINE(cuLaunchHostFunc, 10000, [](CUstream stream, CUhostFn function, void* data) {
     return CallHost(stream, [=](int) { function(data); }, false);
   });
+  DEFINE(cuStreamBeginCapture, 10010, [](auto... args) { return BeginCapture(args...); });
+  DEFINE(cuStreamEndCapture, 10000,
+         [](CUstream stream, CUgraph* graph) { return EndCapture(stream, Handle(graph)); });
+  DEFINE(cuGraphInstantiateWithFlags, 11040, [](CUgraphExec* runnable, CUgraph graph, auto) {
+    return Instantiate(Handle(runnable), graph);
+  });
+  DEFINE(cuGraphLaunch, 10000, [](auto... args) { return LaunchGraph(args...); });
+  DEFINE(cuGraphExecDestroy, 10000, [](auto... args) { return DestroyGraph(args...); });
+  DEFINE(cuGraphDestroy, 10000, [](auto... args) { return DestroyGraph(args...); });
   DEFINE(cuEventCreate, 2000,
          [](CUevent* event, unsigned flags) { return CreateEvent(Handle(event), flags); });
   DEFINE(cuEventDestroy, 4000, [](auto... args) { return DestroyEvent(args...); });
@@ -259,8 +268,9 @@ void AddKernelFunctions(Functions& all) {
 int CurrentDevice() { return depth != 0 ? stack.at(depth - 1) : -1; }
 
 // It is all that the library exports, since dlsym finds obsolete versions in a real one.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" __attribute__((visibility("default"))) CUresult
-cuGetProcAddress_v2(const char* symbol, void** pfn, int cudaVersion, cuuint64_t flags,
+cuGetProcAddress_v2(const char* symbol, void** pfn, int version, cuuint64_t flags,
                     CUdriverProcAddressQueryResult* /*symbolStatus*/) {
   static const Functions* all = [] {
     auto* made = new Functions;
@@ -269,11 +279,11 @@ cuGetProcAddress_v2(const char* symbol, void** pfn, int cudaVersion, cuuint64_t 
       add(*made);
     return made;
   }();
-  Require(cudaVersion <= Version(), "a symbol is asked for with a version above the driver's");
+  Require(version <= Version(), "a symbol is asked for with a version above the driver's");
   Require(flags != CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM,
           "a symbol is asked for with other default streams");
   const auto found = all->find(symbol);
-  if (found == all->end() || found->second.version != cudaVersion)
+  if (found == all->end() || found->second.version != version)
     Violation(std::string(symbol) + " is asked for with the wrong version");
   *pfn = found->second.address;
   return CUDA_SUCCESS;

@@ -17,12 +17,36 @@ constexpr int kRelaxed = 2;
 
 constinit thread_local bool in_host_function = false;
 constinit thread_local int capture_mode = 0;
-constinit std::atomic<bool> others_capture = false;
+constinit thread_local int own_captures = 0;  // That are not relaxed.
+constinit std::atomic<int> global_captures = 0;
+constinit std::array<std::atomic<int>, 64> captures_on{};  // By device.
+
+struct Stream;
+
+// Its graph runs the steps in the order of their capture.
+struct Capture {
+  using Steps = std::map<const Stream*, size_t>;  // How many of each stream's come before a point.
+
+  int mode;
+  std::thread::id thread = std::this_thread::get_id();
+  std::mutex mutex;
+  std::vector<std::function<void()>> steps;
+  std::vector<Stream*> streams;
+};
+
+struct Graph {
+  static constexpr const char* kName = "graphs";
+  int device;
+  std::shared_ptr<const std::vector<std::function<void()>>> steps;
+  std::shared_ptr<int> users = std::make_shared<int>();
+};
 
 struct Stream {
   static constexpr const char* kName = "streams";
   explicit Stream(int of) : device(of), queue(of) {}
   int device;
+  std::shared_ptr<Capture> capture;
+  Capture::Steps passed;
   Queue queue;
 };
 
@@ -31,6 +55,8 @@ struct Event {
   int device;
   bool timed;
   std::shared_ptr<Signal> record;
+  std::shared_ptr<Capture> capture;
+  Capture::Steps passed;
 };
 
 struct Module {
@@ -57,9 +83,25 @@ int Device() {
 
 // For a call that stream capture forbids.
 int Unsafe() {
-  Require(!others_capture || capture_mode == kRelaxed,
-          "a call breaks another thread's stream capture");
+  Require(capture_mode == kRelaxed ||
+              (own_captures == 0 && (capture_mode != 0 || global_captures == 0)),
+          "a call breaks a stream capture");
   return Device();
+}
+
+// For a call that waits for the whole device.
+void Freeing() { Require(captures_on.at(Unsafe()) == 0, "a free waits for a stream capture"); }
+
+void Join(Stream& stream, const std::shared_ptr<Capture>& capture) {
+  stream.capture = capture;
+  stream.passed = {};
+  stream.queue.Divert([&stream](std::function<void()> step) {
+    const std::lock_guard guard(stream.capture->mutex);
+    stream.capture->steps.push_back(std::move(step));
+    ++stream.passed[&stream];
+  });
+  const std::lock_guard guard(capture->mutex);
+  capture->streams.push_back(&stream);
 }
 
 template <class Object>
@@ -85,7 +127,7 @@ uint64_t Number(const void* pointer) { return reinterpret_cast<uint64_t>(pointer
 
 // Stands for a framework's capture in the global mode.
 extern "C" __attribute__((visibility("default"))) void simulated_capture(int active) {
-  others_capture = active != 0;
+  global_captures += active != 0 ? 1 : -1;
 }
 
 void Enter() { Require(!in_host_function, "a host function calls the driver"); }
@@ -99,6 +141,7 @@ void RequireClean(int device) {
   Live<Stream>::All().RequireNone(device);
   Live<Event>::All().RequireNone(device);
   Live<Module>::All().RequireNone(device);
+  Live<Graph>::All().RequireNone(device);
   Memory::Get().RequireNone(device);
 }
 
@@ -116,7 +159,7 @@ int AllocateHost(void** memory, uint64_t size, unsigned flags) {
 }
 
 int Free(uint64_t address) {
-  Unsafe();
+  Freeing();
   if (Health() == 0) Memory::Get().Free(address);
   return Health();
 }
@@ -148,7 +191,7 @@ int Reserve(uint64_t* address, uint64_t size) {
 }
 
 int Unreserve(uint64_t address, uint64_t size) {
-  Unsafe();
+  Freeing();
   Memory::Get().Unreserve(address, size);
   return 0;
 }
@@ -160,7 +203,7 @@ int CreatePage(void** page, uint64_t size, int device) {
 }
 
 int ReleasePage(void* page) {
-  Unsafe();
+  Freeing();
   Memory::Get().ReleasePage(page);
   return 0;
 }
@@ -179,7 +222,7 @@ int SetAccess(uint64_t address, uint64_t size, int accessor) {
 }
 
 int Unmap(uint64_t address, uint64_t size) {
-  Unsafe();
+  Freeing();
   if (Health() == 0) Memory::Get().Unmap(address, size);
   return Health();
 }
@@ -199,17 +242,29 @@ int DestroyStream(void* stream) {
 
 int QueryStream(void* stream) {
   Unsafe();
+  Require(!IsCapturing(stream), "a stream that captures is queried");
   const bool idle = Own<Stream>(stream).queue.Idle();
   return idle ? Health() : kNotReady;
 }
 
 int Synchronize(void* stream) {
+  Require(!IsCapturing(stream), "a stream that captures is synchronised");
   return OnQueue(stream, [](Queue& queue) { queue.Drain(); });
 }
 
 int Wait(void* stream, void* event) {
   return OnQueue(stream, [&](Queue& queue) {
-    if (const auto record = Get<Event>(event).record) queue.Push([record] { record->Await(); });
+    auto& waiter = Get<Stream>(stream);
+    const auto& awaited = Get<Event>(event);
+    if (awaited.capture && !waiter.capture) {
+      Require(!awaited.capture->streams.empty(),
+              "a stream waits for an event of a capture that has ended");
+      Join(waiter, awaited.capture);
+    }
+    Require(waiter.capture == awaited.capture, "a stream capture waits for an event from outside");
+    for (const auto& [other, steps] : awaited.passed)
+      waiter.passed[other] = std::max(waiter.passed[other], steps);
+    if (awaited.record) queue.Push([record = awaited.record] { record->Await(); });
   });
 }
 
@@ -266,13 +321,17 @@ int DestroyEvent(void* event) {
 
 int Record(void* event, void* stream) {
   return OnQueue(stream, [&](Queue& queue) {
-    queue.Push(
-        [record = Own<Event>(event).record = std::make_shared<Signal>()] { record->Set(true); });
+    auto& recorded = Own<Event>(event);
+    recorded.capture = Get<Stream>(stream).capture;
+    recorded.passed = recorded.capture ? Get<Stream>(stream).passed : Capture::Steps();
+    recorded.record = recorded.capture ? nullptr : std::make_shared<Signal>();
+    if (recorded.record) queue.Push([record = recorded.record] { record->Set(true); });
   });
 }
 
 int QueryEvent(void* event) {
   Unsafe();
+  Require(!Own<Event>(event).capture, "an event of a stream capture is queried");
   const auto record = Own<Event>(event).record;
   return !record || record->passed() ? Health() : kNotReady;
 }
@@ -288,13 +347,69 @@ int Elapsed(float* milliseconds, void* start, void* end) {
   return 0;
 }
 
+int BeginCapture(void* stream, int mode) {
+  Require(!IsCapturing(stream), "a stream captures twice");
+  const auto capture = std::make_shared<Capture>();
+  capture->mode = mode;
+  Join(Own<Stream>(stream), capture);
+  own_captures += mode != kRelaxed ? 1 : 0;
+  global_captures += mode == 0 ? 1 : 0;
+  ++captures_on.at(Device());
+  return 0;
+}
+
+int EndCapture(void* stream, void** graph) {
+  auto& first = Own<Stream>(stream);
+  const std::shared_ptr<Capture> capture = first.capture;
+  Require(capture && capture->streams[0] == &first,
+          "a stream ends a capture that it did not begin");
+  Require(capture->mode == kRelaxed || capture->thread == std::this_thread::get_id(),
+          "a stream capture ends on another thread");
+  for (Stream* member : std::exchange(capture->streams, {})) {
+    Require(first.passed[member] == member->passed[member],
+            "a stream capture ends before its streams have joined");
+    member->queue.Divert(nullptr);
+    member->capture = nullptr;
+  }
+  own_captures -= capture->mode != kRelaxed ? 1 : 0;
+  global_captures -= capture->mode == 0 ? 1 : 0;
+  --captures_on.at(Device());
+  Live<Graph>::All().Make(
+      graph, Graph{Device(), std::make_shared<const std::vector<std::function<void()>>>(
+                                 std::exchange(capture->steps, {}))});
+  return 0;
+}
+
+bool IsCapturing(void* stream) { return Own<Stream>(stream).capture != nullptr; }
+
+int Instantiate(void** runnable, void* graph) {
+  Live<Graph>::All().Make(runnable, Graph{Unsafe(), Own<Graph>(graph).steps});
+  return 0;
+}
+
+int LaunchGraph(void* runnable, void* stream) {
+  Require(!IsCapturing(stream), "a graph is launched in a stream capture");
+  return OnQueue(stream, [&](Queue& queue) {
+    queue.Push([graph = Own<Graph>(runnable)] {
+      for (const auto& step : *graph.steps) step();
+    });
+  });
+}
+
+int DestroyGraph(void* graph) {
+  Require(Own<Graph>(graph).users.use_count() == 1 || Health() != 0,
+          "a graph is destroyed under running work");
+  Live<Graph>::All().Destroy(graph);
+  return 0;
+}
+
 int LoadModule(void** module, const Entries& entries) {
   Live<Module>::All().Make(module, Module{Unsafe(), entries});
   return 0;
 }
 
 int UnloadModule(void* module) {
-  Unsafe();
+  Freeing();
   if (Health() != 0) return Health();
   Require(Own<Module>(module).users.use_count() == 1, "a module is unloaded under running work");
   for (void* kernel : Own<Module>(module).kernels) Live<Kernel>::All().Destroy(kernel);

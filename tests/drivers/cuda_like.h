@@ -53,6 +53,14 @@ int Record(void* event, void* stream);
 int QueryEvent(void* event);
 int Elapsed(float* milliseconds, void* start, void* end);
 
+// The modes are CUDA's: global, thread-local and relaxed.
+int BeginCapture(void* stream, int mode);
+int EndCapture(void* stream, void** graph);
+bool IsCapturing(void* stream);
+int Instantiate(void** runnable, void* graph);
+int LaunchGraph(void* runnable, void* stream);
+int DestroyGraph(void* graph);
+
 int LoadModule(void** module, const Entries& entries);
 int UnloadModule(void* module);
 int FindKernel(void** kernel, void* module, const char* name);

@@ -27,7 +27,8 @@ constinit thread_local hipError_t last_error = hipSuccess;
 // As from HIP 7 on, an error stays until it is fetched.
 hipError_t Result(int result) {
   like::Enter();
-  if (result != 0) last_error = static_cast<hipError_t>(result);
+  if (result != 0 && (kOld || result != hipErrorNotReady))
+    last_error = static_cast<hipError_t>(result);
   return static_cast<hipError_t>(result);
 }
 
@@ -102,7 +103,7 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
   return Put(value, sim::Setting("PAGES", 1));
 }
 hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t device) {
-  return Put(uuid, hipUUID{{'h', static_cast<char>(Valid(device))}});
+  return Put(uuid, Valid(device) == 0 ? hipUUID{{'h'}} : hipUUID{{'X', 'X'}});
 }
 hipError_t hipDeviceGetPCIBusId(char* text, int size, int device) {
   return Result(std::snprintf(text, size, "0000:%02x:00.0", 0x80 + Valid(device)) < 0 ? 1 : 0);
@@ -220,6 +221,7 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*f
 }
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* data,
                                 unsigned /*flags*/) {
+  Require(!like::IsCapturing(stream), "a stream capture is given a callback");
   return Result(like::CallHost(
       stream, [=](int result) { callback(stream, static_cast<hipError_t>(result), data); }, true));
 }
@@ -245,13 +247,14 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
 }
 hipError_t hipModuleUnload(hipModule_t module) { return Result(like::UnloadModule(module)); }
 hipError_t hipModuleGetFunction(hipFunction_t* kernel, hipModule_t module, const char* name) {
-  return Result(like::FindKernel(Handle(kernel), module, name));
+  const int result = like::FindKernel(Handle(kernel), module, name);
+  return Result(result != 0 ? result : like::AllowSharedBytes(*kernel, 64 << 10));
 }
 hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned x, unsigned y, unsigned z,
                                  unsigned tx, unsigned ty, unsigned tz, unsigned shared,
                                  hipStream_t stream, void** args, void** /*extra*/) {
   Require(uint64_t{x} * tx <= UINT32_MAX, "a grid's threads along x do not fit 32 bits");
-  like::AllowSharedBytes(kernel, 64 << 10);
+  if (uint64_t{tx} * ty * tz > 256) return Result(hipErrorLaunchFailure);  // Its launch bounds.
   return Result(like::Launch(kernel, {x, y, z, tx, ty, tz}, shared, stream, args));
 }
 
@@ -260,6 +263,24 @@ hipError_t NewProperties(void* properties, int device) __asm__("hipGetDeviceProp
 hipError_t NewProperties(void* properties, int /*device*/) {
   return Properties(properties, 1472, 1160);
 }
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  return Result(like::BeginCapture(stream, mode));
+}
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return Result(like::EndCapture(stream, Handle(graph)));
+}
+// NOLINTNEXTLINE(google-runtime-int)
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* runnable, hipGraph_t graph,
+                                        unsigned long long /*flags*/) {
+  return Result(like::Instantiate(Handle(runnable), graph));
+}
+hipError_t hipGraphLaunch(hipGraphExec_t runnable, hipStream_t stream) {
+  return Result(like::LaunchGraph(runnable, stream));
+}
+hipError_t hipGraphExecDestroy(hipGraphExec_t runnable) {
+  return Result(like::DestroyGraph(runnable));
+}
+hipError_t hipGraphDestroy(hipGraph_t graph) { return Result(like::DestroyGraph(graph)); }
 hipError_t hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* data) {
   return Result(like::CallHost(stream, [=](int) { function(data); }, false));
 }

@@ -1,6 +1,8 @@
 #include "tests/drivers/kernels.h"
 
 #include <elf.h>
+#include <polydev/philox.h>
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <span>
@@ -31,6 +33,23 @@ std::function<void()> Scramble(int device, const Twin::Shape& /*shape*/, void* c
 std::function<void()> GridShape(int device, const Twin::Shape& shape, void* const* args) {
   return [memory = Memory::Get().OnDevice(device, Read<uint64_t>(args[0]), sizeof shape), shape] {
     std::memcpy(memory.data, shape.data(), sizeof shape);
+  };
+}
+
+std::function<void()> Draw(int device, const Twin::Shape& /*shape*/, void* const* args) {
+  std::array<uint64_t, 9> given{};
+  for (size_t i = 0; i < given.size(); ++i)
+    given.at(i) = i == 2 ? Read<uint32_t>(args[i]) : Read<uint64_t>(args[i]);
+  return [given, out = Memory::Get().OnDevice(device, given[0], 4 * given[1]),
+          origin = given[5] != 0 ? Memory::Get().OnDevice(device, given[5], 16) : Lease{}] {
+    const uint64_t seed = origin.data != nullptr ? Read<uint64_t>(origin.data) : given[3];
+    const uint64_t offset =
+        given[4] + (origin.data != nullptr ? Read<uint64_t>(origin.data, 8) : 0);
+    for (uint64_t word = 0; word < given[1]; word += 4) {
+      const polydev_drawn drawn =
+          polydev_draw_block(seed, offset + word / 4, given[2], given[6], given[7], given[8]);
+      std::memcpy(out.data + 4 * word, &drawn, 4 * std::min<uint64_t>(4, given[1] - word));
+    }
   };
 }
 
@@ -83,8 +102,10 @@ std::optional<Entries> ReadSpirv(std::string_view image) {
 }
 
 const Twin& Twin::Of(const std::string& name) {
-  static const auto* twins = new std::map<std::string, Twin>{{"scramble", {{8, 1, 8}, Scramble}},
-                                                             {"grid_shape", {{8}, GridShape}}};
+  static const auto* twins =
+      new std::map<std::string, Twin>{{"scramble", {{8, 1, 8}, Scramble}},
+                                      {"draw", {{8, 8, 4, 8, 8, 8, 8, 8, 8}, Draw}},
+                                      {"grid_shape", {{8}, GridShape}}};
   Require(twins->contains(name), "a kernel has no host twin");
   return twins->at(name);
 }

@@ -1,5 +1,6 @@
 // A simulated driver runs no device code. It checks a module's format and reads the names of its
-// kernels, and then runs a host twin of the same name: one for each kernel in examples/kernels.
+// kernels, and then runs a host twin of the same name: one for each kernel in examples/kernels, and
+// one for the backends' own.
 #ifndef POLYDEV_TESTS_DRIVERS_KERNELS_H_
 #define POLYDEV_TESTS_DRIVERS_KERNELS_H_
 

@@ -128,7 +128,7 @@ SIMULATED_EXPORT ze_result_t zeGetDeviceProcAddrTable(ze_api_version_t,
       group.flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY |
                     (i == 1 ? ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE : 0);
       group.maxMemoryFillPatternSize = i == 1 ? kLargestPattern : 1;
-      group.numQueues = 1;
+      group.numQueues = 2;
     });
   };
   table->pfnCanAccessPeer = [](ze_device_handle_t, ze_device_handle_t, ze_bool_t* possible) {

@@ -163,6 +163,7 @@ SIMULATED_EXPORT ze_result_t zeGetCommandListProcAddrTable(ze_api_version_t,
     Require(Typed(desc, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC).ordinal == 1 &&
                 desc->mode == ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
             "a list does not compute, or blocks");
+    Require(desc->index < 2, "a list names an engine that does not exist");
     if (desc->priority != ZE_COMMAND_QUEUE_PRIORITY_NORMAL)
       Count("priority_sum", desc->priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH ? -1 : 1);
     Live<List>::All().Make(list, DeviceOf(device));
@@ -254,9 +255,8 @@ SIMULATED_EXPORT ze_result_t zeGetEventProcAddrTable(ze_api_version_t, ze_event_
     if (timeout == UINT64_MAX) Get<Event>(event).signal.Await();
     return Query(event);
   };
-  table->pfnHostSignal = [](ze_event_handle_t event) {
-    Get<Event>(event).signal.Set(true);
-    return kOk;
+  table->pfnHostSignal = [](ze_event_handle_t) -> ze_result_t {
+    Violation("a list that waits for the host holds up its engine");
   };
   table->pfnHostReset = [](ze_event_handle_t event) {
     Unused(event).signal.Set(false);

@@ -51,13 +51,18 @@ Queue::~Queue() {
 
 void Queue::Push(std::function<void()> step) {
   const std::lock_guard guard(mutex_);
-  steps_.push_back(std::move(step));
+  diverted_ ? diverted_(std::move(step)) : steps_.push_back(std::move(step));
   changed_.notify_all();
 }
 
+void Queue::Divert(std::function<void(std::function<void()>)> to) {
+  const std::lock_guard guard(mutex_);
+  diverted_ = std::move(to);
+}
+
 void Queue::Work(std::function<void()> work) {
-  Push([this, work = std::move(work)] {
-    if (!IsLost(device_)) work();
+  Push([device = device_, work = std::move(work)] {
+    if (!IsLost(device)) work();
   });
 }
 
@@ -90,6 +95,8 @@ void Queue::Run() {
 }
 
 void Queue::Copy(Lease to, Lease from, uint64_t size) {
+  if (const std::lock_guard guard(mutex_); diverted_)
+    Require(!to.pageable && !from.pageable, "a capture copies pageable memory");
   const bool blocks = to.pageable;
   std::vector<std::byte> taken(from.data, from.data + (from.pageable ? size : 0));
   Work([to = std::move(to), from = std::move(from), taken = std::move(taken), size] {

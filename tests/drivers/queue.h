@@ -40,6 +40,8 @@ class Queue {
   // What is pushed runs even on a lost device. It is destroyed before the next starts.
   void Push(std::function<void()> step);
   void Work(std::function<void()> work);
+  // While it is set, steps go there and do not run.
+  void Divert(std::function<void(std::function<void()>)> to);
   bool Idle();
   void Drain();
 
@@ -54,6 +56,7 @@ class Queue {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::function<void()>> steps_;
+  std::function<void(std::function<void()>)> diverted_;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -23,7 +23,7 @@ void ExpectSimIsClean() {
     EXPECT_TRUE(Allocator(sim).EmptyCache());
     EXPECT_EQ(Allocator(sim).stats().reserved, 0);
     for (const char* name : {"violations", "allocations", "reservations", "pages", "events",
-                             "modules", "pinned_bytes"}) {
+                             "modules", "graphs", "pinned_bytes"}) {
       EXPECT_EQ(SimCount(sim, name), 0) << name << " on " << sim.name();
     }
     EXPECT_LE(SimCount(sim, "streams"), 1) << "only the default stream stays";
@@ -36,17 +36,18 @@ std::vector<DeviceKind> KernelKinds() {
 
 std::vector<DeviceKind> GatedKinds() {
   std::vector<DeviceKind> kinds = KernelKinds();
-  kinds.push_back({"sim_streams_and_host_functions", "sim:1",
-                   "timing,fill,peer,pinned,memory_info,virtual_memory,kernel,interop"});
+  kinds.push_back(
+      {"sim_streams_and_host_functions", "sim:1",
+       "timing,fill,peer,pinned,memory_info,virtual_memory,kernel,random,graph,interop"});
   kinds.push_back({"seven_hooks", "acme:1", ""});
   return kinds;
 }
 
 std::vector<DeviceKind> AllKinds() {
   std::vector<DeviceKind> kinds = GatedKinds();
-  kinds.push_back(
-      {"sim_streams_only", "sim:1",
-       "timing,host_function,fill,peer,pinned,memory_info,virtual_memory,kernel,interop"});
+  kinds.push_back({"sim_streams_only", "sim:1",
+                   "timing,host_function,fill,peer,pinned,memory_info,virtual_memory,kernel,random,"
+                   "graph,interop"});
   return kinds;
 }
 

@@ -77,6 +77,7 @@ api_test(
 
 api_test(
     name = "toolkit_test",
+    data = ["//backends/common:draw_ptx"],
     env = {"CUDA_TOOLKIT": CUDA_TOOLKIT},
     tags = ["no_sanitizer"],
     target_compatible_with = [] if CUDA_TOOLKIT else ["@platforms//:incompatible"],

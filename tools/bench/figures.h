@@ -40,6 +40,7 @@ void AddFigure(Figure figure);
 // Each file of benchmarks adds its figures.
 void AddDispatchFigures();
 void AddStreamFigures();
+void AddGraphFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
 // `traces` are the files of allocation traces to time.

@@ -18,6 +18,7 @@ int main(int argc, char** argv) try {
 
   AddDispatchFigures();
   AddStreamFigures();
+  AddGraphFigures();
   AddStartUpFigures();
   AddSwitchFigures();
   AddAllocatorFigures(*traces);

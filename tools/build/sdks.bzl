@@ -72,7 +72,7 @@ def _sdks_impl(ctx):
     llvm = _find(ctx, ["/usr/lib/llvm-22/bin"], "ld.lld")
     llvm = llvm and _find(ctx, [llvm], "clang")
     if not llvm:
-        _leave_out(ctx, "the sample kernels for ROCm and Level Zero", "they need clang-22 and lld-22")
+        _leave_out(ctx, "CUDA's own random numbers, and the sample kernels for ROCm and Level Zero", "they need clang-22 and lld-22")
     ctx.file("found.bzl", "FOUND = %s\nCLANG = %r\nCUDA_TOOLKIT = %r\n" % (
         [name for name, rule in rules.items() if rule],
         llvm and llvm + "/clang",

@@ -6,6 +6,18 @@
 
 namespace polydev::conform {
 
+namespace {
+
+// A plugin may offer an opt-in table before it knows whether its driver has the feature.
+void RequireOkIfSupported(const Unit& unit, const char* hook, polydev_status status) {
+  if (status == POLYDEV_UNSUPPORTED &&
+      (unit.virtual_memory.flags & POLYDEV_VIRTUAL_MEMORY_OPT_IN) != 0)
+    Skip(std::string("a driver that supports ") + hook);
+  RequireOk(hook, status);
+}
+
+}  // namespace
+
 uint64_t PageSize(const Unit& unit) {
   NEED(unit, virtual_memory);
   uint64_t size = 0;
@@ -20,13 +32,16 @@ uint64_t PageSize(const Unit& unit) {
 
 PageHandle NewPage(const Unit& unit) {
   PageHandle page = nullptr;
-  MUST(unit.virtual_memory, page_create, unit.handle, &page);
+  RequireOkIfSupported(unit, "page_create",
+                       TRY(unit.virtual_memory, page_create, unit.handle, &page));
   return page;
 }
 
 Reservation::Reservation(const Unit& unit, uint64_t pages)
     : unit_(unit), page_size_(PageSize(unit)), pages_(pages) {
-  MUST(unit.virtual_memory, reserve, unit.handle, pages * page_size_, &address_);
+  RequireOkIfSupported(
+      unit, "reserve",
+      TRY(unit.virtual_memory, reserve, unit.handle, pages * page_size_, &address_));
   if (address_ == 0 || address_ % page_size_ != 0)
     Fail("a multiple of the page size, and not 0", Hex(address_), "reserve");
 }

@@ -123,9 +123,10 @@ Target ReadTarget(const std::string& path, const std::string& found, uint32_t in
 
 std::vector<Case> SelectCases(const std::string& filter) {
   std::vector<Case> all = {kLoadCase};
-  for (const auto group : {DeviceCases, CopyCases, MemoryCases, HugeCases, EventCases, StreamCases,
-                           TransferCases, VirtualMemoryCases, KernelCases, DeviceKernelCases,
-                           InteropCases, ThreadCases, LeakCases, CoreCases}) {
+  for (const auto group :
+       {DeviceCases, CopyCases, MemoryCases, HugeCases, EventCases, StreamCases, TransferCases,
+        VirtualMemoryCases, KernelCases, DeviceKernelCases, RandomCases, GraphCases, InteropCases,
+        ThreadCases, LeakCases, CoreCases}) {
     all.insert(all.end(), group().begin(), group().end());
   }
   std::vector<std::string> wanted;

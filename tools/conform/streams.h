@@ -55,6 +55,7 @@ class Gate {
 
   // Fails the case with `expected` if it has had to give way.
   void Open(const std::string& expected);
+  bool gave_way() const { return state_->gave_way; }
 
  private:
   struct State {

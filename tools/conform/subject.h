@@ -21,6 +21,8 @@
 #include <string>
 #include <vector>
 
+#include <polydev/tables/graph.h>
+#include <polydev/tables/random.h>
 #include "tools/conform/child.h"
 
 namespace polydev::conform {
@@ -94,6 +96,8 @@ struct Unit {
   polydev_memory_info_table memory_info;
   polydev_virtual_memory_table virtual_memory;
   polydev_kernel_table kernel;
+  polydev_random_table random;
+  polydev_graph_table graph;
   polydev_interop_table interop;
 };
 

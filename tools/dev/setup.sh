@@ -3,7 +3,7 @@
 
 tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
 sdk_dir=${tools_dir%/*}/sdks
-export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include:$sdk_dir/targets/$(uname -m)-linux/include
+export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include:$sdk_dir/targets/$HOSTTYPE-linux/include
 bazel_version=$(<.bazelversion)
 bazel_command=()
 buildifier_command=buildifier
@@ -100,12 +100,12 @@ want_sdks() {
         [[ -e ${CUDA_HOME:-/usr/local/cuda}/include/cuda.h ]] || present nvcc ||
           optionally need_conda_packages "$sdk_dir" "the CUDA toolkit" --no-deps \
             cuda-cudart-dev_linux-64=12.0
-        ;;
+        ;;&
       rocm)
         [[ -e /opt/rocm/include/hip ]] || optionally need_packages hip/hip_runtime_api.h=libamdhip64-dev
         ;;&
       level_zero) optionally need_packages level_zero/ze_api.h=libze-dev ;;&
-      rocm | level_zero) optionally need_packages clang-22=clang-22 ld.lld-22=lld-22 ;;
+      cuda | rocm | level_zero) optionally need_packages clang-22=clang-22 ld.lld-22=lld-22 ;;
       opencl) optionally need_packages CL/cl.h=ocl-icd-opencl-dev ;;
     esac
   done
@@ -126,7 +126,8 @@ backends_with_drivers() {
 need_test_tools() {
   need_build_tools
   need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev \
-    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make xmllint=libxml2-utils
+    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make xmllint=libxml2-utils \
+    dot=graphviz
 }
 
 need_bench_tools() {

@@ -41,17 +41,17 @@ class Pages final : public driver::Pages {
     const Scope scope(context_);
     typename Api::Page page{};
     Api::page_create(&page, page_size_, properties_.get(), 0U);
-    return std::bit_cast<void*>(page);
+    return reinterpret_cast<void*>(page);
   }
 
   void Release(void* page) override {
     const Scope scope(context_);
-    Api::page_release(std::bit_cast<typename Api::Page>(page));
+    Api::page_release(reinterpret_cast<typename Api::Page>(page));
   }
 
   void Map(uint64_t address, void* page) override {
     const Scope scope(context_);
-    Api::map(Address{address}, page_size_, 0U, std::bit_cast<typename Api::Page>(page), 0U);
+    Api::map(Address{address}, page_size_, 0U, reinterpret_cast<typename Api::Page>(page), 0U);
   }
 
   void SetAccess(uint64_t address, uint64_t size, driver::Device& accessor) override {

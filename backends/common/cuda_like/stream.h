@@ -63,6 +63,23 @@ class Event final : public driver::Event {
 };
 
 template <class Api>
+struct Graph final : driver::Graph {
+  explicit Graph(typename Api::Context of) : context(of) {}
+
+  ~Graph() override {
+    Quietly([&] {
+      const UnsafeScope<Api> scope(context);
+      if (runnable != nullptr) Api::runnable_destroy(runnable);
+      if (captured != nullptr) Api::graph_destroy(captured);
+    });
+  }
+
+  const typename Api::Context context;
+  typename Api::Graph captured = nullptr;  // HIP's runnable one may still refer to it.
+  typename Api::Runnable runnable = nullptr;
+};
+
+template <class Api>
 class Stream final : public driver::Stream {
  public:
   Stream(Shared<Api>& shared, void* native, bool owned)
@@ -132,6 +149,25 @@ class Stream final : public driver::Stream {
   }
 
   void* Expose() override { return stream_; }
+
+  void BeginCapture(uint32_t mode) override {
+    const Scope scope(shared_.context);
+    Api::capture_begin(stream_, Api::kCaptureModes.at(mode));
+  }
+
+  std::unique_ptr<driver::Graph> EndCapture(bool keep) override {
+    const Scope scope(shared_.context);
+    auto graph = std::make_unique<Graph<Api>>(shared_.context);
+    Api::capture_end(stream_, &graph->captured);
+    const typename Api::Relaxed relaxed;  // Another thread may be capturing too.
+    if (keep) Api::instantiate(&graph->runnable, graph->captured, 0U);
+    return graph;
+  }
+
+  void Replay(driver::Graph& graph) override {
+    const Scope scope(shared_.context);
+    Api::replay(static_cast<Graph<Api>&>(graph).runnable, stream_);
+  }
 
  private:
   using Scope = typename Api::Scope;

@@ -3,16 +3,20 @@
 #define POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_
 
 #include <polydev/tables/fill.h>
+#include <polydev/tables/graph.h>
 #include <polydev/tables/host_function.h>
 #include <polydev/tables/interop.h>
 #include <polydev/tables/memory_info.h>
 #include <polydev/tables/peer.h>
 #include <polydev/tables/pinned.h>
+#include <polydev/tables/random.h>
 #include <polydev/tables/stream.h>
 #include <polydev/tables/timing.h>
 #include <polydev/tables/virtual_memory.h>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include "backends/common/driver/captured.h"
 #include "backends/common/driver/host_calls.h"
 #include "backends/common/driver/objects.h"
 #include "backends/common/driver/waiting.h"
@@ -23,17 +27,29 @@ struct polydev_plugin_stream {
   std::unique_ptr<polydev::backend::driver::Stream> stream;  // Goes first: it may still run a call.
   std::mutex staging_mutex;
   void* staging = nullptr;  // Pinned, and from the device's pool.
+  std::shared_ptr<polydev::backend::driver::Captured> captured;  // While it captures.
+
+  // See HostCalls::Queue.
+  void CallHost(std::function<polydev_status()> function, bool always) {
+    captured ? captured->AddCall(*stream, std::move(function), always)
+             : calls.Queue(*stream, std::move(function), always);
+  }
 };
 
 struct polydev_plugin_event {
   polydev::backend::driver::Past past;
   std::shared_ptr<polydev::backend::driver::Event> event;
+  std::weak_ptr<polydev::backend::driver::Captured> captured;
 };
 
 struct polydev_plugin_device {
   std::unique_ptr<polydev::backend::driver::Device> device;
   std::unique_ptr<polydev::backend::driver::Stream> immediate;  // For work without a stream.
   polydev::backend::Pool<void*> staging;
+  const polydev::backend::driver::Offer* offer;
+  std::mutex draw_mutex;  // These two are made for the first draw.
+  std::unique_ptr<polydev::backend::driver::Module> draw_module;
+  std::unique_ptr<polydev::backend::driver::Kernel> draw_kernel;
 };
 
 namespace polydev::backend::driver {
@@ -68,6 +84,8 @@ extern const polydev_pinned_table kPinnedTable;
 extern const polydev_memory_info_table kMemoryInfoTable;
 extern const polydev_virtual_memory_table kVirtualMemoryTable;
 extern const polydev_kernel_table kKernelTable;
+extern const polydev_random_table kRandomTable;
+extern const polydev_graph_table kGraphTable;
 
 }  // namespace polydev::backend::driver
 

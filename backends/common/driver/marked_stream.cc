@@ -50,12 +50,14 @@ bool MarkedStream::Idle() {
   DropReached();
   if (!markers_.empty()) return false;
   if (!unmarked_ && !exposed_) return true;
-  // Others' work is never known to be absent, so there each answer rests on a new marker, which
-  // even an idle device takes a moment to reach.
-  const std::chrono::milliseconds moment(exposed_ ? 1 : 0);
+  // Others' work is never known to be absent, so there each answer rests on a new marker. Even an
+  // idle device takes a moment to reach it, and a slow one is given longer and longer.
+  const std::chrono::milliseconds moment(exposed_ && !unmarked_ ? patience_ms_.load() : 0);
   const std::shared_ptr<Event> marker = AddMarker(false);
   lock.unlock();
-  return PollUntil([&] { return marker->Done(); }, moment);
+  const bool idle = PollUntil([&] { return marker->Done(); }, moment);
+  if (!idle && moment.count() != 0) patience_ms_ = std::min(2 * patience_ms_, 8);
+  return idle;
 }
 
 void* MarkedStream::Expose() {

@@ -3,6 +3,7 @@
 #ifndef POLYDEV_BACKENDS_COMMON_DRIVER_MARKED_STREAM_H_
 #define POLYDEV_BACKENDS_COMMON_DRIVER_MARKED_STREAM_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -48,7 +49,7 @@ class MarkedStream : public Stream {
   // These two are called under the lock. Mark's event follows all earlier work, and Hold's gate
   // holds all later work.
   virtual std::shared_ptr<Event> Mark(bool timed) = 0;
-  virtual std::shared_ptr<Gate> Hold() = 0;
+  virtual std::shared_ptr<Gate> Hold() { Lack("host functions"); }
 
   std::shared_ptr<Event> AddMarker(bool timed);
   void DropReached();
@@ -59,6 +60,7 @@ class MarkedStream : public Stream {
   std::mutex mutex_;
   bool exposed_;
   bool unmarked_ = false;  // Work was queued after the last marker.
+  std::atomic<int> patience_ms_ = 1;
   std::deque<Marker> markers_;
   std::shared_ptr<Gate> last_gate_;  // Until a marker follows it.
 

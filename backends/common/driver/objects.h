@@ -13,6 +13,10 @@
 
 namespace polydev::backend::driver {
 
+[[noreturn]] inline void Lack(const std::string& what) {
+  throw Failure(POLYDEV_UNSUPPORTED, "the driver does not offer " + what);
+}
+
 class Object {
  public:
   Object() = default;
@@ -29,6 +33,7 @@ class Event : public Object {
 };
 
 class Kernel : public Object {};
+class Graph : public Object {};
 
 class Module : public Object {
  public:
@@ -51,6 +56,11 @@ class Stream : public Object {
   virtual bool Idle() = 0;
   // From now on, others may queue work on it.
   virtual void* Expose() = 0;
+
+  // Only for a driver that offers graphs. Without `keep` the work is discarded.
+  virtual void BeginCapture(uint32_t /*mode*/) { Lack("graphs"); }
+  virtual std::unique_ptr<Graph> EndCapture(bool /*keep*/) { Lack("graphs"); }
+  virtual void Replay(Graph& /*graph*/) { Lack("graphs"); }
 };
 
 class Device;
@@ -95,17 +105,18 @@ class Device : public Object {
   virtual bool CanAccess(Device& /*peer*/) { return false; }
   virtual void EnableAccess(Device& /*peer*/) { Lack("peer access"); }
   virtual Pages& pages() { Lack("virtual memory"); }
-
- private:
-  [[noreturn]] static void Lack(const std::string& what) {
-    throw Failure(POLYDEV_UNSUPPORTED, "the driver does not offer " + what);
-  }
 };
 
 // What differs in a device's tables.
 struct Offer {
   uint32_t pattern_sizes;
   std::string kernel_formats;
+  bool host_function;
+  bool graph;
+  // The module of the kernel in draw_kernel.cl, in one of the formats, and the kinds that it draws.
+  std::string_view draw_format;
+  std::string_view draw_module;
+  uint32_t draw_kinds;
   bool peer;
   bool memory_info;
   bool virtual_memory;

@@ -10,6 +10,7 @@ struct polydev_plugin_context {
     polydev_fill_table fill;
     polydev_kernel_table kernel;
     polydev_virtual_memory_table virtual_memory;
+    polydev_random_table random;
   };
 
   std::unique_ptr<polydev::backend::driver::Driver> driver;
@@ -27,10 +28,11 @@ void Init(const polydev_host* host, Context** context, uint32_t* count) {
   auto made = std::make_unique<Context>(Start());
   *count = made->driver->device_count();
   for (uint32_t ordinal = 0; ordinal < *count; ++ordinal) {
-    made->tables.push_back(
-        {made->driver->OfferOf(ordinal), kFillTable, kKernelTable, kVirtualMemoryTable});
-    auto& [offer, fill, kernel, virtual_memory] = made->tables.back();
+    made->tables.push_back({made->driver->OfferOf(ordinal), kFillTable, kKernelTable,
+                            kVirtualMemoryTable, kRandomTable});
+    auto& [offer, fill, kernel, virtual_memory, random] = made->tables.back();
     fill.pattern_sizes = offer.pattern_sizes;
+    random.kinds = offer.draw_kinds;
     kernel.formats = offer.kernel_formats.c_str();
     virtual_memory.flags = offer.virtual_memory_flags;
   }
@@ -44,6 +46,7 @@ void Describe(Context* context, uint32_t ordinal, polydev_device_info* info) {
 
 void Open(Context* context, uint32_t ordinal, DeviceHandle* device) {
   auto opened = std::make_unique<polydev_plugin_device>();
+  opened->offer = &context->tables[ordinal].offer;
   opened->device = context->driver->Open(ordinal);
   opened->immediate = opened->device->NewStream(POLYDEV_PRIORITY_NORMAL);
   *device = opened.release();
@@ -65,11 +68,13 @@ void Free(DeviceHandle device, polydev_address address, uint64_t /*size*/) {
 
 const void* GetTable(Context* context, uint32_t ordinal, const char* table) {
   if (ordinal == POLYDEV_NO_DEVICE) return nullptr;
-  const auto& [offer, fill, kernel, virtual_memory] = context->tables[ordinal];
+  const auto& [offer, fill, kernel, virtual_memory, random] = context->tables[ordinal];
   const std::string_view name = table;
   if (name == POLYDEV_TABLE_STREAM) return &kStreamTable;
   if (name == POLYDEV_TABLE_TIMING) return &kTimingTable;
-  if (name == POLYDEV_TABLE_HOST_FUNCTION) return &kHostFunctionTable;
+  if (name == POLYDEV_TABLE_HOST_FUNCTION && offer.host_function) return &kHostFunctionTable;
+  if (name == POLYDEV_TABLE_GRAPH && offer.graph) return &kGraphTable;
+  if (name == POLYDEV_TABLE_RANDOM && !offer.draw_module.empty()) return &random;
   if (name == POLYDEV_TABLE_INTEROP) return &kInteropTable;
   if (name == POLYDEV_TABLE_PINNED) return &kPinnedTable;
   if (name == POLYDEV_TABLE_FILL && offer.pattern_sizes != 0) return &fill;

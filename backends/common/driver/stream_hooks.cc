@@ -42,13 +42,20 @@ void Resume(DeviceHandle /*device*/, StreamHandle stream) { stream->calls.Resume
 
 polydev_status Wait(DeviceHandle /*device*/, StreamHandle stream, EventHandle event) {
   if (!stream->stream->Wait(*event->event)) return POLYDEV_UNSUPPORTED;
-  stream->calls.Follow(event->past);
+  if (const auto captured = event->captured.lock()) {
+    const std::lock_guard guard(captured->mutex);
+    if (!stream->captured) captured->streams.push_back(stream);
+    stream->captured = captured;
+  } else {
+    stream->calls.Follow(event->past);
+  }
   return POLYDEV_OK;
 }
 
 void Record(DeviceHandle /*device*/, StreamHandle stream, uint32_t flags, EventHandle* event) {
   CheckFlags(flags, POLYDEV_RECORD_TIMED);
-  *event = new polydev_plugin_event{stream->calls.past(), stream->stream->Record(flags != 0)};
+  *event = new polydev_plugin_event{stream->calls.past(), stream->stream->Record(flags != 0),
+                                    stream->captured};
 }
 
 void DestroyEvent(DeviceHandle /*device*/, EventHandle event) { delete event; }
@@ -75,7 +82,7 @@ void Elapsed(DeviceHandle /*device*/, EventHandle start, EventHandle end, int64_
 void CallHost(DeviceHandle /*device*/, StreamHandle stream, polydev_host_function function,
               void* data, uint32_t flags) {
   CheckFlags(flags);
-  stream->calls.Queue(*stream->stream, [=] { return function(data); }, false);
+  stream->CallHost([=] { return function(data); }, false);
 }
 
 void NativeContext(DeviceHandle device, void** context) {

@@ -13,15 +13,23 @@ using StreamHandle = polydev_plugin_stream*;
 
 constexpr uint64_t kStagingSize = uint64_t{4} << 20;
 
+void* StagingOf(DeviceHandle device, StreamHandle stream) {
+  std::unique_lock<std::mutex> lock;
+  if (stream->captured) lock = std::unique_lock(stream->captured->mutex);
+  void*& staging = stream->captured ? stream->captured->staging[stream] : stream->staging;
+  if (staging == nullptr) staging = device->staging.Take().value_or(nullptr);
+  if (staging == nullptr) staging = device->device->AllocatePinned(kStagingSize);
+  return staging;
+}
+
 // A driver reads pageable memory at the call, and blocks its caller until it has written some.
-// Behind a host function the one gives stale bytes, and the other may never end. So there such a
-// copy goes through pinned memory, with the host's part in stream order too.
+// Behind a host function the one gives stale bytes, and the other may never end, and a graph can
+// have neither. So there such a copy goes through pinned memory, with the host's part in stream
+// order too.
 [[gnu::noinline]] void CopyInStages(DeviceHandle device, StreamHandle stream, uint64_t to,
                                     uint64_t from, uint64_t size, uint32_t flags) {
   const std::lock_guard guard(stream->staging_mutex);
-  if (stream->staging == nullptr) stream->staging = device->staging.Take().value_or(nullptr);
-  if (stream->staging == nullptr) stream->staging = device->device->AllocatePinned(kStagingSize);
-  const uint64_t staging = AsAddress(stream->staging);
+  const uint64_t staging = AsAddress(StagingOf(device, stream));
   for (uint64_t done = 0; done < size; done += kStagingSize) {
     const uint64_t part = std::min(kStagingSize, size - done);
     const auto copy_on_host = [&](uint64_t destination, uint64_t source) {
@@ -29,7 +37,7 @@ constexpr uint64_t kStagingSize = uint64_t{4} << 20;
         std::memcpy(AsPointer(destination), AsPointer(source), part);
         return POLYDEV_OK;
       };
-      stream->calls.Queue(*stream->stream, copy, true);
+      stream->CallHost(copy, true);
     };
     if (flags == POLYDEV_COPY_FROM_HOST) {
       copy_on_host(staging, from + done);
@@ -66,7 +74,7 @@ void CopyWithPeer(DeviceHandle device, StreamHandle stream, DeviceHandle /*peer*
 void Copy(DeviceHandle device, StreamHandle stream, uint64_t to, uint64_t from, uint64_t size,
           uint32_t flags) {
   CheckFlags(flags, POLYDEV_COPY_FROM_HOST | POLYDEV_COPY_TO_HOST);
-  if (flags != 0 && stream != nullptr && stream->calls.Pending() &&
+  if (flags != 0 && stream != nullptr && (stream->captured || stream->calls.Pending()) &&
       !device->device->CopiesInOrder(AsPointer(flags == POLYDEV_COPY_FROM_HOST ? from : to)))
       [[unlikely]] {
     CopyInStages(device, stream, to, from, size, flags);

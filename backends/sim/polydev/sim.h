@@ -13,8 +13,9 @@ typedef struct polydev_sim_table {
   uint32_t ordinal;  // This device's number before any mask, for the functions below.
 
   // Returns how often a hook was called, by its name in POLYDEV_SIM_FAULTS; or the present number
-  // of "allocations", "reservations", "pages", "streams", "events", "modules" or "pinned_bytes"; or
-  // the "violations": calls that broke a rule of the plugin ABI. An unknown name gives -1.
+  // of "allocations", "reservations", "pages", "streams", "events", "modules", "graphs" or
+  // "pinned_bytes"; or the "violations": calls that broke a rule of the plugin ABI. An unknown name
+  // gives -1.
   int64_t (*count)(uint32_t ordinal, const char* name);
 
   // Returns the device that is current on this thread, as it is during native work, or -1.

@@ -6,7 +6,7 @@
 //  - Threads. Any function may be called from any thread, on the same objects at once.
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
 //    explains it. Flags and descriptor members that this release does not know are refused.
-//  - Ownership. A stream, event, buffer, pool, module or kernel that a call gives out is a
+//  - Ownership. A stream, event, buffer, pool, module, kernel or graph that a call gives out is a
 //    reference, which the caller releases once. That is safe while work is queued: the object lives
 //    on until the work ends. Releasing does not wait for it, except for a stream whose driver
 //    refuses to record an event. Retain and release ignore NULL. Devices, and strings that the
@@ -22,10 +22,12 @@
 
 #include <polydev/allocator.h>
 #include <polydev/device.h>
+#include <polydev/graph.h>
 #include <polydev/interop.h>
 #include <polydev/kernel.h>
 #include <polydev/library.h>
 #include <polydev/memory.h>
+#include <polydev/random.h>
 #include <polydev/stream.h>
 
 // Every function, without its prefix, in the table's order. New ones go at the end.
@@ -100,7 +102,22 @@
   X(memory_summary)          \
   X(memory_set_recording)    \
   X(memory_records)          \
-  X(memory_save_trace)
+  X(memory_save_trace)       \
+  X(graph_create)            \
+  X(graph_retain)            \
+  X(graph_release)           \
+  X(graph_begin)             \
+  X(graph_end)               \
+  X(graph_replay)            \
+  X(graph_reset)             \
+  X(graph_dot)               \
+  X(stream_capturing)        \
+  X(random_seed)             \
+  X(random_seed_all)         \
+  X(random_get_state)        \
+  X(random_set_state)        \
+  X(random_reserve)          \
+  X(random_fill)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

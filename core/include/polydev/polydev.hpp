@@ -5,9 +5,11 @@
 
 #include <polydev/cxx/allocator.hpp>
 #include <polydev/cxx/device.hpp>
+#include <polydev/cxx/graph.hpp>
 #include <polydev/cxx/kernel.hpp>
 #include <polydev/cxx/library.hpp>
 #include <polydev/cxx/memory.hpp>
+#include <polydev/cxx/random.hpp>
 #include <polydev/cxx/stream.hpp>
 
 #endif  // POLYDEV_POLYDEV_HPP_

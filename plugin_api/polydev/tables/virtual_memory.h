@@ -48,7 +48,7 @@ typedef struct polydev_virtual_memory_table {
   // `enable_access(accessor, device)` has succeeded. It may have this access already.
   polydev_status (*set_access)(polydev_plugin_device* device, polydev_address address,
                                uint64_t size, polydev_plugin_device* accessor);
-  // Undoes one `map`, without waiting: no queued work uses the page, though some may use others.
+  // Undoes one `map`, and need not wait: no queued work uses the page, though some may use others.
   polydev_status (*unmap)(polydev_plugin_device* device, polydev_address address,
                           polydev_plugin_page* page);
 } polydev_virtual_memory_table;

@@ -23,10 +23,10 @@ std::unique_ptr<Raw> RawDriverOf(const Stream& stream, const sample::Image& imag
 sample::Image SampleFor(Device device) {
   const polydev_device_properties properties = device.properties();
   const auto images = sample::Find(properties.kernel_formats, properties.info->architecture);
-  if (images.empty())
-    throw Error(POLYDEV_UNSUPPORTED, "there is no sample kernel for " + device.name() + " (" +
-                                         properties.info->architecture + ")");
-  return images[0];
+  if (!images.empty()) return images[0];
+  std::printf("Launches are not timed: there is no sample kernel for %s.\n",
+              properties.info->architecture);
+  return {};
 }
 
 // Both sides use the same memory, each on a stream of its own.
@@ -38,8 +38,10 @@ struct Fixture {
   Buffer first = stream.Allocate(kLarge);
   Buffer second = stream.Allocate(kLarge);
   Buffer host = Buffer::Pinned(device, kLarge);
-  Kernel kernel = Module::Load(device, image.format.c_str(), image.bytes.data(), image.bytes.size())
-                      .Find("scramble");
+  Kernel kernel = image.bytes.empty() ? Kernel()
+                                      : Module::Load(device, image.format.c_str(),
+                                                     image.bytes.data(), image.bytes.size())
+                                            .Find("scramble");
   std::unique_ptr<Raw> raw = RawDriverOf(raw_stream, image);
 };
 
@@ -76,13 +78,14 @@ void AddFigures(const Fixture& f) {
   AddCopy(f, "download_64MiB", 1, f.host, f.first, kLarge, POLYDEV_COPY_TO_HOST);
   AddCopy(f, "copy_64MiB", 1, f.second, f.first, kLarge, 0);
   AddCopy(f, "1000_copies_of_4KiB", kMany, f.second, f.first, 4096, 0);
-  Add(
-      f, "1000_launches", kMany, kWithinThreePercent,
-      [&f] {
-        f.stream.Launch(f.kernel, Grid(),
-                        {Updates(f.first), Value(uint8_t{1}), Value(uint64_t{1})});
-      },
-      [&f, address = f.first.address()] { f.raw->Launch(address); });
+  if (f.kernel)
+    Add(
+        f, "1000_launches", kMany, kWithinThreePercent,
+        [&f] {
+          f.stream.Launch(f.kernel, Grid(),
+                          {Updates(f.first), Value(uint8_t{1}), Value(uint64_t{1})});
+        },
+        [&f, address = f.first.address()] { f.raw->Launch(address); });
   if (!f.raw->allocate_and_free) return;
   Add(
       f, "1000_allocations_of_1MiB", kMany, 5, [&f] { f.stream.Allocate(1 << 20); },

@@ -28,7 +28,8 @@ class Raw {
   std::function<void(uint64_t size)> allocate_and_free;
 };
 
-// By backend. Each makes the device current for good, as a framework does, and frees nothing.
+// By backend. Each makes the device current for good, as a framework does, and frees nothing. The
+// image may be empty.
 using MakeRaw = std::unique_ptr<Raw> (*)(const Stream& stream, const sample::Image& image);
 std::map<std::string, MakeRaw>& RawDrivers();
 

@@ -22,9 +22,11 @@ class Cuda final : public Raw {
   Cuda(const Stream& stream, const sample::Image& image)
       : stream_(static_cast<CUstream>(stream.native())) {
     push_(static_cast<CUcontext>(stream.device().native()));
-    CUmodule module = nullptr;
-    load_(&module, image.bytes.c_str(), 0U, nullptr, nullptr);
-    find_(&kernel_, module, "scramble");
+    if (!image.bytes.empty()) {
+      CUmodule module = nullptr;
+      load_(&module, image.bytes.c_str(), 0U, nullptr, nullptr);
+      find_(&kernel_, module, "scramble");
+    }
     allocate_and_free = [this](uint64_t size) {
       CUdeviceptr address = 0;
       allocate_(&address, size, stream_);

@@ -19,7 +19,8 @@ ze_device_handle_t FindDevice(const polydev_device_info& info) {
     uint32_t count = devices.size();
     FUNCTION(zeDeviceGet)(driver, &count, devices.data());
     for (ze_device_handle_t device : std::span(devices).first(count)) {
-      ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
+      ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
+                                           .type = ZE_DEVICE_TYPE_GPU};
       FUNCTION(zeDeviceGetProperties)(device, &properties);
       if (std::memcmp(properties.uuid.id, info.uuid, sizeof info.uuid) == 0) return device;
     }
@@ -33,17 +34,19 @@ class LevelZero final : public Raw {
   LevelZero(const Stream& stream, const sample::Image& image)
       : list_(static_cast<ze_command_list_handle_t>(stream.native())) {
     auto* context = static_cast<ze_context_handle_t>(stream.device().native());
-    const ze_module_desc_t module_desc = {
-        .stype = ZE_STRUCTURE_TYPE_MODULE_DESC,
-        .format = image.format == "spirv" ? ZE_MODULE_FORMAT_IL_SPIRV : ZE_MODULE_FORMAT_NATIVE,
-        .inputSize = image.bytes.size(),
-        .pInputModule = reinterpret_cast<const uint8_t*>(image.bytes.data())};
-    ze_module_handle_t module = nullptr;
-    FUNCTION(zeModuleCreate)(context, FindDevice(*stream.device().properties().info), &module_desc,
-                             &module, nullptr);
-    const ze_kernel_desc_t kernel_desc = {.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC,
-                                          .pKernelName = "scramble"};
-    FUNCTION(zeKernelCreate)(module, &kernel_desc, &kernel_);
+    if (!image.bytes.empty()) {
+      const ze_module_desc_t module_desc = {
+          .stype = ZE_STRUCTURE_TYPE_MODULE_DESC,
+          .format = image.format == "spirv" ? ZE_MODULE_FORMAT_IL_SPIRV : ZE_MODULE_FORMAT_NATIVE,
+          .inputSize = image.bytes.size(),
+          .pInputModule = reinterpret_cast<const uint8_t*>(image.bytes.data())};
+      ze_module_handle_t module = nullptr;
+      FUNCTION(zeModuleCreate)(context, FindDevice(*stream.device().properties().info),
+                               &module_desc, &module, nullptr);
+      const ze_kernel_desc_t kernel_desc = {.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC,
+                                            .pKernelName = "scramble"};
+      FUNCTION(zeKernelCreate)(module, &kernel_desc, &kernel_);
+    }
     const ze_event_pool_desc_t pool_desc = {.stype = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
                                             .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
                                             .count = 1};

@@ -11,6 +11,7 @@ class OpenCl final : public Raw {
  public:
   OpenCl(const Stream& stream, const sample::Image& image)
       : queue_(static_cast<cl_command_queue>(stream.native())) {
+    if (image.bytes.empty()) return;
     auto* context = static_cast<cl_context>(stream.device().native());
     const char* text = image.bytes.c_str();
     cl_program program =
@@ -45,7 +46,7 @@ class OpenCl final : public Raw {
 
  private:
   cl_command_queue queue_;
-  cl_kernel kernel_;
+  cl_kernel kernel_ = nullptr;
 };
 
 [[maybe_unused]] const bool added = AddRawDriver<OpenCl>("opencl");

@@ -9,18 +9,21 @@ void* Find(const char* name) {
   return FindSymbol({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}, name);
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FUNCTION(member, name) \
   const Checked<decltype(&name)> member { #name, Find(#name) }
+// NOLINTEND(bugprone-macro-parentheses)
 
 class Hip final : public Raw {
  public:
   Hip(const Stream& stream, const sample::Image& image)
       : image_(image.bytes), stream_(static_cast<hipStream_t>(stream.native())) {
     set_device_(static_cast<int>(reinterpret_cast<intptr_t>(stream.device().native())));
-    hipModule_t module = nullptr;
-    load_(&module, image_.data());
-    find_(&kernel_, module, "scramble");
+    if (!image.bytes.empty()) {
+      hipModule_t module = nullptr;
+      load_(&module, image_.data());
+      find_(&kernel_, module, "scramble");
+    }
     allocate_and_free = [this](uint64_t size) {
       void* address = nullptr;
       allocate_(&address, size, stream_);

@@ -44,46 +44,24 @@ class Allocator {
   }
 
   std::vector<polydev_memory_block> Snapshot() const {
-    return Gather<polydev_memory_block>(Api().memory_snapshot);
+    return detail::Gather<polydev_memory_block>(Api().memory_snapshot, device_);
   }
-  std::string Summary() const { return Gather<std::string, char>(Api().memory_summary).at(0); }
+  std::string Summary() const {
+    return detail::Gather<std::string, char>(Api().memory_summary, device_).at(0);
+  }
 
   void StartRecording(uint64_t most = 1000000) const {
     Check(Api().memory_set_recording(device_, most));
   }
   void StopRecording() const { Check(Api().memory_set_recording(device_, 0)); }
   std::vector<polydev_memory_record> records() const {
-    return Gather<polydev_memory_record>(Api().memory_records);
+    return detail::Gather<polydev_memory_record>(Api().memory_records, device_);
   }
   void SaveTrace(const std::string& path) const {
     Check(Api().memory_save_trace(device_, detail::CString(path)));
   }
 
  private:
-  // Copies what a function of the C API shows its visitor.
-  template <class Item, class Shown = Item, class Function>
-  std::vector<Item> Gather(Function function) const {
-    struct Gathered {
-      std::vector<Item> items;
-      std::exception_ptr failure;  // No exception may pass through the library.
-    } gathered;
-    const auto visit = [](void* data, const Shown* shown) {
-      Gathered& so_far = *static_cast<Gathered*>(data);
-      try {
-        if constexpr (std::is_same_v<Shown, char>) {
-          so_far.items.emplace_back(shown);
-        } else {
-          so_far.items.push_back(*shown);
-        }
-      } catch (...) {
-        so_far.failure = std::current_exception();
-      }
-    };
-    Check(function(device_, visit, &gathered));
-    if (gathered.failure) std::rethrow_exception(gathered.failure);
-    return std::move(gathered.items);
-  }
-
   polydev_device* device_;
 };
 

@@ -8,10 +8,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace polydev {
 
@@ -108,6 +111,30 @@ Struct Sized() {
   Struct value{};
   value.size = sizeof value;
   return value;
+}
+
+// Copies what a function of the C API shows its visitor.
+template <class Item, class Shown = Item, class Function, class Subject>
+std::vector<Item> Gather(Function function, Subject subject) {
+  struct Gathered {
+    std::vector<Item> items;
+    std::exception_ptr failure;  // No exception may pass through the library.
+  } gathered;
+  const auto visit = [](void* data, const Shown* shown) {
+    Gathered& so_far = *static_cast<Gathered*>(data);
+    try {
+      if constexpr (std::is_same_v<Shown, char>) {
+        so_far.items.emplace_back(shown);
+      } else {
+        so_far.items.push_back(*shown);
+      }
+    } catch (...) {
+      so_far.failure = std::current_exception();
+    }
+  };
+  Check(function(subject, visit, &gathered));
+  if (gathered.failure) std::rethrow_exception(gathered.failure);
+  return std::move(gathered.items);
 }
 
 // One reference to an object of the library, or none. Copies share the object.

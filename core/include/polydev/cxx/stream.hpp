@@ -167,6 +167,23 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
                        0));
   }
 
+  // See polydev_random_fill. `count` is of values.
+  void Draw(Pointer destination, uint64_t count, uint32_t kind, double a = 0, double b = 1) const {
+    Check(Api().random_fill(get(), destination, count, kind, a, b, 0));
+  }
+
+  polydev_random_range ReserveRandom(uint64_t blocks) const {
+    auto range = detail::Sized<polydev_random_range>();
+    Check(Api().random_reserve(get(), blocks, &range));
+    return range;
+  }
+
+  bool capturing() const {
+    uint32_t capturing = 0;
+    Check(Api().stream_capturing(get(), &capturing));
+    return capturing != 0;
+  }
+
   // Queues `function()`.
   template <class Function>
   void CallHost(Function function) const {

@@ -1,0 +1,49 @@
+// The memory of one graph, or of those that share it, and the order of their replays.
+#ifndef POLYDEV_CORE_GRAPH_SHARED_POOL_H_
+#define POLYDEV_CORE_GRAPH_SHARED_POOL_H_
+
+#include <memory>
+#include "core/memory/allocation.h"
+#include "core/stream/stream.h"
+
+namespace polydev::core {
+
+class SharedPool {
+ public:
+  // With the id 0 it is a new one.
+  static std::shared_ptr<SharedPool> Of(Device& device, uint64_t id);
+
+  explicit SharedPool(Device& device) : memory_(MakeRef<Pool>(device)) {}
+
+  const Pool& memory() const { return *memory_; }
+
+  // Has `replay` queue its work on the stream, behind the pool's earlier replays.
+  template <class Replay>
+  void InTurn(Stream& stream, const Replay& replay) {
+    const std::lock_guard guard(lock_);
+    Queue& queue = stream.UsableQueue();
+    if (&queue != last_queue_.get()) [[unlikely]]
+      MoveTo(stream, queue);
+    try {
+      replay();
+    } catch (const std::exception&) {
+      NoteReplay(stream, queue);  // A part of it may have been queued.
+      throw;
+    }
+    NoteReplay(stream, queue);
+  }
+
+ private:
+  void MoveTo(Stream& stream, Queue& queue);
+  void NoteReplay(Stream& stream, Queue& queue);
+
+  const Ref<Pool> memory_;
+  Lock lock_;
+  Ref<Queue> last_queue_;
+  uint64_t last_epoch_ = 0;
+  Notes last_notes_;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_GRAPH_SHARED_POOL_H_

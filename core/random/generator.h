@@ -1,0 +1,24 @@
+// Each device's generator, and its stand-in during a capture. See polydev/random.h.
+#ifndef POLYDEV_CORE_RANDOM_GENERATOR_H_
+#define POLYDEV_CORE_RANDOM_GENERATOR_H_
+
+#include "core/memory/buffer.h"
+#include "core/random/state.h"
+#include "core/stream/stream.h"
+
+namespace polydev::core {
+
+RandomState GetRandomState(Device& device);
+void SetRandomState(Device& device, const RandomState& state);
+void SeedAll(uint64_t seed);
+
+struct Reservation {
+  uint64_t seed;
+  uint64_t offset;
+  Ref<Buffer> origin;  // As in polydev_random_range.
+};
+Reservation ReserveBlocks(Stream& stream, uint64_t blocks);
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_RANDOM_GENERATOR_H_
