@@ -34,6 +34,7 @@ tree(
         "//backends/{0}:libpolydev_{0}.so".format(name): "lib/polydev"
         for name in [
             "cuda",
+            "gloo",
             "level_zero",
             "opencl",
             "rocm",

@@ -35,3 +35,9 @@ cc_binary(
     srcs = ["graph.cc"],
     deps = ["//core/include"],
 )
+
+cc_binary(
+    name = "data_parallel",
+    srcs = ["data_parallel.cc"],
+    deps = ["//core/include"],
+)

@@ -34,7 +34,9 @@ class Driver final : public driver::Driver {
         .peer = true,
         .memory_info = true,
         .virtual_memory = Api::Attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
-                                         devices_[ordinal]) != 0};
+                                         devices_[ordinal]) != 0,
+        .collective_engine = "nccl",
+        .collective_library = "libnccl.so.2"};
   }
 
   std::unique_ptr<driver::Device> Open(uint32_t ordinal) override {

@@ -1,5 +1,6 @@
 #include "backends/sim/capture.h"
 
+#include <algorithm>
 #include <random>
 #include <utility>
 
@@ -28,8 +29,12 @@ bool Capture::ended() {
 }
 
 bool Capture::Precedes(const Tails& tails) const {
-  for (size_t node = 0; node < nodes_.size(); ++node) {
-    if (nodes_[node].successors.empty() && !tails.contains(node)) return false;
+  std::vector<bool> precedes(nodes_.size());
+  for (size_t node = nodes_.size(); node-- > 0;) {
+    precedes[node] = tails.contains(node) ||
+                     std::ranges::any_of(nodes_[node].successors,
+                                         [&](size_t next) -> bool { return precedes[next]; });
+    if (!precedes[node] && nodes_[node].work) return false;
   }
   return true;
 }
@@ -45,7 +50,7 @@ void Capture::Run(uint64_t seed) const {
     std::swap(ready[random() % ready.size()], ready.back());
     const Node& node = nodes_[ready.back()];
     ready.pop_back();
-    node.work();
+    if (node.work) node.work();
     for (const size_t next : node.successors) {
       if (++passed[next] == nodes_[next].predecessors) ready.push_back(next);
     }

@@ -18,7 +18,7 @@ class Capture {
   using Tails = std::set<size_t>;  // The pieces right before some point.
 
   void Join(Stream& stream);
-  // Moves `tails` behind it.
+  // Moves `tails` behind it. `work` may be null.
   void Add(std::function<void()> work, Tails& tails);
 
   // Returns its streams.

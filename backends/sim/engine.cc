@@ -111,6 +111,7 @@ void Stream::EnqueueWait(const std::shared_ptr<Event>& event) {
       device_.Violation("a wait crosses the edge of a capture");
     if (!capture_) (capture_ = source)->Join(*this);
     tails_.insert(event->tails.begin(), event->tails.end());
+    if (tails_.size() > 8) capture_->Add(nullptr, tails_);  // Or they could grow without end.
     return;
   }
   ++event->queued_waits;

@@ -4,6 +4,7 @@ core_layer(
     name = "allocator",
     visibility = [
         "//core/api:__pkg__",
+        "//core/graph:__pkg__",
         "//core/memory:__pkg__",
     ],
     deps = [

@@ -38,6 +38,38 @@ void Allocator::Hold(Block& block, Queue& queue, uint64_t epoch) noexcept {
     block.state = Block::State::kHeld;
     arena_.ledger.deferred += block.size;
   }
+  AddHolder(queue, epoch);
+}
+
+void Allocator::NoteKept(Block& block, bool kept) noexcept {
+  if (generation_ != Generation() || &block.cache->heap() != &arena_.main) return;
+  try {
+    const std::lock_guard guard(arena_.lock);
+    if (kept) {
+      if (keepers_[&block]++ == 0) arena_.ledger.kept += block.size;
+    } else if (const auto found = keepers_.find(&block);
+               found != keepers_.end() && --found->second == 0) {
+      keepers_.erase(found);
+      arena_.ledger.kept -= block.size;
+    }
+  } catch (const std::bad_alloc&) {
+    LogCurrentError("counting a graph's memory");
+  }
+}
+
+void Allocator::ExpectRelease(Queue& queue, uint64_t epoch) noexcept {
+  const std::lock_guard guard(arena_.lock);
+  ++expected_releases_;
+  AddHolder(queue, epoch);
+}
+
+void Allocator::EndExpecting() noexcept {
+  if (generation_ != Generation()) return;
+  const std::lock_guard guard(arena_.lock);
+  --expected_releases_;
+}
+
+void Allocator::AddHolder(Queue& queue, uint64_t epoch) noexcept {
   try {
     holders_.ForgetFinishedQueues();
     holders_.Add(queue, epoch);
@@ -74,7 +106,7 @@ void Allocator::EndEpoch(Cache& cache, std::unique_lock<Lock>& lock) noexcept {
 Backlog Allocator::Unfinished(bool homes) {
   Backlog backlog;
   const std::lock_guard guard(arena_.lock);
-  if (arena_.ledger.deferred != 0) backlog.Add(holders_);
+  if (arena_.ledger.deferred != 0 || expected_releases_ != 0) backlog.Add(holders_);
   if (!homes) return backlog;
   arena_.ForEachHeap([&](Heap& heap) {
     heap.ForEachCache([&](const Cache& cache) {
@@ -132,6 +164,7 @@ Block& Allocator::AllocateWhenShort(const Request& request, uint64_t size, Error
 
 bool Allocator::CouldFit(uint64_t size, uint64_t heap) {
   const std::lock_guard guard(arena_.lock);
+  if (expected_releases_ != 0) return size <= arena_.capacity;
   uint64_t kept = 0;
   for (auto& [id, pool] : arena_.pools) {
     if (id != heap && !pool.released) kept += pool.page_bytes + pool.segment_bytes;
@@ -226,8 +259,11 @@ void Allocator::ReturnToDriver(bool main_segments, bool main_pages) {
 bool Allocator::EmptyCache(const Deadline& deadline) {
   arena_.device.RequireCallable();
   DeviceQueues::Of(arena_.device).Collect();
-  Backlog backlog = Unfinished(true);
-  while (!backlog.empty() && backlog.AwaitProgress(deadline)) {
+  Backlog backlog;
+  for (int round = 0; round < 2; ++round) {  // The second is for what graphs release in the first.
+    backlog = Unfinished(true);
+    while (!backlog.empty() && backlog.AwaitProgress(deadline)) {
+    }
   }
   const DriverTurn turn(arena_);
   if (!arena_.may_free) return false;

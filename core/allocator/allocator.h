@@ -15,6 +15,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <unordered_map>
 #include "core/allocator/arena.h"
 #include "core/allocator/backlog.h"
 #include "core/allocator/pager.h"
@@ -63,6 +64,13 @@ class Allocator {
 
   // The caller has released a block that `queue` will hold until `epoch`.
   void Hold(Block& block, Queue& queue, uint64_t epoch) noexcept;
+
+  // A graph begins or ceases to keep the block.
+  void NoteKept(Block& block, bool kept) noexcept;
+  // A graph that was reset lets go of its memory once the queue reaches that epoch. EndExpecting
+  // follows each call, when it has.
+  void ExpectRelease(Queue& queue, uint64_t epoch) noexcept;
+  void EndExpecting() noexcept;
 
   // Only its home's work may still use the block.
   [[gnu::always_inline]] void Free(Block& block) noexcept {
@@ -120,6 +128,7 @@ class Allocator {
   // These need the arena's lock.
   Heap* FindPool(uint64_t id);
   Heap& HeapFor(uint64_t id);
+  void AddHolder(Queue& queue, uint64_t epoch) noexcept;
   [[gnu::always_inline]] Block& HandOut(Block& block, Cache& cache, const Request& request) {
     block.state = Block::State::kLive;
     block.cache = &cache;
@@ -161,7 +170,10 @@ class Allocator {
   Arena arena_;
   Segmenter segmenter_{arena_};
   Pager pager_{arena_};
-  Backlog holders_;  // The queues that hold blocks. It needs the arena's lock.
+  // These need the arena's lock.
+  Backlog holders_;  // The queues that hold blocks or graphs.
+  size_t expected_releases_ = 0;
+  std::unordered_map<const Block*, size_t> keepers_;
 };
 
 }  // namespace polydev::core

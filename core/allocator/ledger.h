@@ -46,6 +46,7 @@ class Ledger {
   uint64_t reserved = 0;
   uint64_t peak_reserved = 0;
   uint64_t deferred = 0;
+  uint64_t kept = 0;
   uint64_t page_operations = 0;
   uint64_t segment_operations = 0;
 

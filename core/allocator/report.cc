@@ -46,8 +46,8 @@ std::string Figures(const Shortage& shortage) {
   std::string text = Concat(
       "Requested ", FormatBytes(shortage.bytes), ", allocated ", FormatBytes(stats.allocated),
       ", reserved ", FormatBytes(stats.reserved), ", pending ", FormatBytes(shortage.pending),
-      ", held by graphs and pools ", FormatBytes(stats.pooled), ", largest free block ",
-      FormatBytes(shortage.largest_free));
+      ", held by graphs and pools ", FormatBytes(stats.pooled + stats.kept),
+      ", largest free block ", FormatBytes(shortage.largest_free));
   if (shortage.driver)
     text += Concat(", free ", FormatBytes(shortage.driver->free), ", total ",
                    FormatBytes(shortage.driver->total));
@@ -74,7 +74,7 @@ std::vector<std::string> Advice(const Shortage& shortage, const Arena& arena) {
   if (!FreePermit(arena.device).granted() && shortage.scattered != 0)
     return {
         "The cache cannot be given back while the driver captures; empty it before the capture"};
-  if (stats.pooled != 0)
+  if (stats.pooled + stats.kept != 0)
     advice.emplace_back("Reset the graphs and release the pools that are no longer needed");
   const uint64_t room = limited ? stats.limit - std::min(stats.limit, stats.reserved) : free;
   if (shortage.scattered != 0 && shortage.scattered + room >= shortage.bytes) {
@@ -158,7 +158,7 @@ std::string Summary(Device& device) {
       {"", "NOW", "PEAK"},
       {"allocated", FormatBytes(stats.allocated), FormatBytes(stats.peak_allocated)},
       {"reserved", FormatBytes(stats.reserved), FormatBytes(stats.peak_reserved)},
-      {"held by graphs and pools", FormatBytes(stats.pooled)},
+      {"held by graphs and pools", FormatBytes(stats.pooled + stats.kept)},
       {"largest cached block", FormatBytes(stats.largest_free)},
       {"pinned, allocated", FormatBytes(stats.pinned_allocated)},
       {"pinned, reserved", FormatBytes(stats.pinned_reserved)},

@@ -42,6 +42,7 @@ polydev_memory_stats ReadStats(Allocator& allocator) {
       .reserved = ledger.reserved,
       .peak_reserved = ledger.peak_reserved,
       .deferred = ledger.deferred,
+      .kept = ledger.kept,
       .limit = arena.limit,
       .allocations = ledger.allocations,
       .page_operations = ledger.page_operations,

@@ -6,6 +6,7 @@ core_layer(
     deps = [
         "//core/allocator",
         "//core/base",
+        "//core/collective",
         "//core/device",
         "//core/graph",
         "//core/include",

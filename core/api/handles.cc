@@ -23,6 +23,7 @@ std::string Describe(const Buffer& buffer) {
 }
 
 std::string Describe(const Graph& /*graph*/) { return "a graph"; }
+std::string Describe(const Group& group) { return "a group on " + group.device().Label(); }
 std::string Describe(const Pool& pool) { return "a pool on " + pool.device().Label(); }
 
 std::string Describe(const Module& module) { return "a module on " + module.device().Label(); }

@@ -9,6 +9,7 @@
 
 #include "core/base/ref.h"
 #include "core/base/settings.h"
+#include "core/collective/group.h"
 #include "core/graph/graph.h"
 #include "core/kernel/module.h"
 #include "core/memory/allocation.h"
@@ -33,6 +34,7 @@ POLYDEV_HANDLE(buffer, Buffer)
 POLYDEV_HANDLE(pool, Pool)
 POLYDEV_HANDLE(module, Module)
 POLYDEV_HANDLE(kernel, Kernel)
+POLYDEV_HANDLE(group, Group)
 POLYDEV_HANDLE(graph, Graph)
 #undef POLYDEV_HANDLE
 
@@ -56,6 +58,7 @@ std::string Describe(const Buffer& buffer);
 std::string Describe(const Pool& pool);
 std::string Describe(const Module& module);
 std::string Describe(const Kernel& kernel);
+std::string Describe(const Group& group);
 std::string Describe(const Graph& graph);
 
 // Hands a reference, or none, to the caller.

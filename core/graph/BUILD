@@ -7,6 +7,7 @@ core_layer(
         "//core/random:__pkg__",
     ],
     deps = [
+        "//core/allocator",
         "//core/base",
         "//core/device",
         "//core/memory",

@@ -1,6 +1,7 @@
 #include "core/graph/program.h"
 
 #include <algorithm>
+#include "core/base/log.h"
 #include "core/device/frees.h"
 
 namespace polydev::core {
@@ -17,10 +18,22 @@ class Program::ReplayOperation final : public PlainOperation<ReplayOperation> {
 };
 
 Program::~Program() {
+  for (const auto& [resource, reference] : kept_) resource->OnKept(false);
   if (native_ == nullptr) return;
   device_.CleanUp("destroy (graph)", [this](polydev_plugin_device* owner) {
     return device_.tables().graph.destroy(owner, native_);
   });
+}
+
+void Program::OnHeldBy(Queue& queue, uint64_t epoch) noexcept {
+  try {
+    for (Allocator* allocator : {&Allocator::Of(device_), &Allocator::PinnedBy(device_)}) {
+      expecting_.emplace_back(allocator);
+      allocator->ExpectRelease(queue, epoch);
+    }
+  } catch (const std::bad_alloc&) {
+    LogCurrentError("putting off a release");
+  }
 }
 
 void Program::Destroy() noexcept {
@@ -45,12 +58,26 @@ size_t Program::Add(Operation& operation, std::span<const Access> accesses, uint
 }
 
 void Program::Keep(Resource& resource) {
-  if (!kept_.contains(&resource)) kept_.emplace(&resource, Ref<RefCounted>(&resource));
+  if (kept_.contains(&resource)) return;
+  kept_.emplace(&resource, Ref<RefCounted>(&resource));
+  resource.OnKept(true);
 }
 
 void Program::Require(const Recorded& record) {
-  const auto marker = [](const Recorded& known) { return known.point.marker.get(); };
-  if (std::ranges::count(required_, marker(record), marker) == 0) required_.push_back(record);
+  required_.try_emplace(record.point.marker.get(), record);
+}
+
+// A failed event fails one replay, as it would fail one stream.
+void Program::FollowRequired(Stream& stream) {
+  while (!required_.empty()) {
+    auto entry = required_.extract(required_.begin());
+    try {
+      stream.Follow(entry.mapped());
+    } catch (const Error&) {
+      if (entry.key()->failure() == nullptr) required_.insert(std::move(entry));
+      throw;
+    }
+  }
 }
 
 void Program::Replay(Stream& stream) {
@@ -59,7 +86,7 @@ void Program::Replay(Stream& stream) {
                  stream.device().Label());
   if (const Ref<Lane> lane = stream.lane()) lane->capture().Refuse("a replay cannot be captured");
   pool_->InTurn(stream, [&] {
-    for (; !required_.empty(); required_.pop_back()) stream.Follow(required_.back());
+    FollowRequired(stream);
     if (may_block_) stream.UsableQueue().EndEpochOfReleases();
     if (prelude_) prelude_->Queue(stream);
     stream.Submit(ReplayOperation(*this), std::span<const Access>(accesses_));

@@ -6,6 +6,7 @@
 #include <memory>
 #include <unordered_map>
 #include <vector>
+#include "core/allocator/allocator.h"
 #include "core/graph/nodes.h"
 #include "core/graph/shared_pool.h"
 #include "core/stream/resource.h"
@@ -43,20 +44,27 @@ class Program final : public Resource {
  private:
   class ReplayOperation;
 
+  struct EndExpecting {
+    void operator()(Allocator* allocator) const { allocator->EndExpecting(); }
+  };
+
   ~Program() override;
+  void OnHeldBy(Queue& queue, uint64_t epoch) noexcept override;
   void Destroy() noexcept override;
+  void FollowRequired(Stream& stream);
   void Run(Queue& queue) const;
 
   Device& device_;
+  std::vector<std::unique_ptr<Allocator, EndExpecting>> expecting_;  // Outlasts the next two.
   const std::shared_ptr<SharedPool> pool_;
-  std::unordered_map<const Resource*, Ref<RefCounted>> kept_;
+  std::unordered_map<Resource*, Ref<RefCounted>> kept_;
   std::unique_ptr<Prelude> prelude_;
   Nodes nodes_;
   polydev_plugin_graph* native_ = nullptr;
   bool may_block_ = false;
   // The first is its own. The others, which are there only to be observed, own nothing.
   std::vector<Access> accesses_ = {{{.resource = this}, POLYDEV_ARG_READ}};
-  std::vector<Recorded> required_;  // It needs the pool's turn.
+  std::unordered_map<const Marker*, Recorded> required_;  // It needs the pool's turn.
 };
 
 }  // namespace polydev::core

@@ -3,10 +3,22 @@
 #include <algorithm>
 #include <utility>
 #include "core/base/log.h"
+#include "core/base/settings.h"
 #include "core/base/thread_state.h"
+#include "core/stream/device_queues.h"
 #include "core/stream/native_marker.h"
 
 namespace polydev::core {
+
+namespace {
+
+// Afterwards the driver need not be asked about any event of its native stream. Failures stay.
+void Drain(Queue& queue) {
+  queue.Await(Deadline(GetSettings().timeout_ns));
+  DeviceQueues::Of(queue.device()).Collect();
+}
+
+}  // namespace
 
 class Recording::Branch final : public Lane {
  public:
@@ -98,10 +110,11 @@ Ref<Recording> Recording::Begin(Stream& stream, uint32_t mode, uint64_t pool_id)
 
 Recording::Branch& Recording::AddBranch(Stream& stream) {
   const auto branch = MakeRef<Branch>(*this, stream);
+  if (native() && (device().tables().graph.flags & POLYDEV_GRAPH_IDLE_FIRST) != 0 && !stream.lane())
+    Drain(*branch->real);
   if (!stream.EnterLane(*branch))
     device().Fail(POLYDEV_INVALID_STATE, stream.id().Name(), " is in another capture already");
   try {
-    if (native()) branch->real->Pause();
     const std::lock_guard guard(lock_);
     RequireSound();
     branch->index = branches_.size();
@@ -109,7 +122,6 @@ Recording::Branch& Recording::AddBranch(Stream& stream) {
     branch->position.steps.back() = 1;
     branches_.push_back(branch);
   } catch (const std::exception&) {
-    branch->real->Unpause();
     stream.LeaveLane();
     throw;
   }
@@ -293,10 +305,7 @@ void Recording::Stop(bool keep) {
     native_events.swap(native_events_);
   }
   Unregister();
-  for (const Ref<Branch>& branch : branches) {
-    if (!forked) branch->real->Unpause();
-    branch->stream->LeaveLane();
-  }
+  for (const Ref<Branch>& branch : branches) branch->stream->LeaveLane();
   for (const Ref<Branch>& branch : branches) {
     if (!forked) {
       branch->Close();
@@ -304,6 +313,7 @@ void Recording::Stop(bool keep) {
     }
     branch->stream = {};
     branch->real = {};
+    branch->KeepStage({});
   }
   native_events.clear();
   frees_paused_.reset();

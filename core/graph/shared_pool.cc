@@ -24,18 +24,4 @@ std::shared_ptr<SharedPool> SharedPool::Of(Device& device, uint64_t id) {
   return pool;
 }
 
-void SharedPool::MoveTo(Stream& stream, Queue& queue) {
-  if (last_queue_) {
-    if (Ref<Marker> end = last_queue_->MarkerFor(last_epoch_))
-      stream.Follow({.point = {std::move(end)}});
-    if (last_notes_.precedence) Validator::Get().Wait(stream.id(), last_notes_.precedence);
-  }
-  last_queue_ = Ref<Queue>(&queue);
-}
-
-void SharedPool::NoteReplay(Stream& stream, Queue& queue) {
-  last_epoch_ = queue.EpochOfRelease();
-  if (Validating()) last_notes_ = NotesOf(stream.id());
-}
-
 }  // namespace polydev::core

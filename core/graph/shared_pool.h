@@ -4,7 +4,7 @@
 
 #include <memory>
 #include "core/memory/allocation.h"
-#include "core/stream/stream.h"
+#include "core/stream/turns.h"
 
 namespace polydev::core {
 
@@ -20,28 +20,20 @@ class SharedPool {
   // Has `replay` queue its work on the stream, behind the pool's earlier replays.
   template <class Replay>
   void InTurn(Stream& stream, const Replay& replay) {
-    const std::lock_guard guard(lock_);
-    Queue& queue = stream.UsableQueue();
-    if (&queue != last_queue_.get()) [[unlikely]]
-      MoveTo(stream, queue);
+    const std::lock_guard guard(turns_.lock());
+    turns_.Enter(stream);
     try {
       replay();
     } catch (const std::exception&) {
-      NoteReplay(stream, queue);  // A part of it may have been queued.
+      turns_.Leave(stream);  // A part of it may have been queued.
       throw;
     }
-    NoteReplay(stream, queue);
+    turns_.Leave(stream);
   }
 
  private:
-  void MoveTo(Stream& stream, Queue& queue);
-  void NoteReplay(Stream& stream, Queue& queue);
-
   const Ref<Pool> memory_;
-  Lock lock_;
-  Ref<Queue> last_queue_;
-  uint64_t last_epoch_ = 0;
-  Notes last_notes_;
+  Turns turns_;
 };
 
 }  // namespace polydev::core

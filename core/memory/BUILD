@@ -4,6 +4,7 @@ core_layer(
     name = "memory",
     visibility = [
         "//core/api:__pkg__",
+        "//core/collective:__pkg__",
         "//core/graph:__pkg__",
         "//core/kernel:__pkg__",
         "//core/random:__pkg__",

@@ -34,6 +34,8 @@ class BlockBuffer final : public Buffer {
                                   BlockBuffer(allocator, block, flags, request.queue));
   }
 
+  void OnKept(bool kept) noexcept override { allocator_.NoteKept(block_, kept); }
+
  private:
   BlockBuffer(Allocator& allocator, Block& block, uint32_t flags, Queue* home)
       : Buffer(allocator.arena().device, flags, block.address, block.requested, home, block.epoch),

@@ -4,6 +4,7 @@ core_layer(
     name = "place",
     visibility = [
         "//core/api:__pkg__",
+        "//core/collective:__pkg__",
         "//core/device:__pkg__",
         "//core/registry:__pkg__",
         "//core/trace:__pkg__",

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <unistd.h>
 #include "core/base/environment.h"
 #include "core/base/error.h"
 #include "core/place/place.h"
@@ -14,17 +15,39 @@ struct Family {
   const char* rank;
   const char* world_size;
   const char* local_rank;
+  const char* local_size;
+  std::array<const char*, 4> job;  // Together they name it.
   // Slurm gives a batch script a rank too; only a step that srun started has a size.
   bool rank_alone_means_no_launch = false;
 };
 
 constexpr std::array<Family, 6> kFamilies = {{
-    {"polydev", "POLYDEV_RANK", "POLYDEV_WORLD_SIZE", "POLYDEV_LOCAL_RANK"},
-    {"Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_RANK"},
-    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK"},
-    {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
-    {"MPICH", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
-    {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", true},
+    {"polydev",
+     "POLYDEV_RANK",
+     "POLYDEV_WORLD_SIZE",
+     "POLYDEV_LOCAL_RANK",
+     "POLYDEV_LOCAL_SIZE",
+     {}},
+    {"Paddle",
+     "PADDLE_TRAINER_ID",
+     "PADDLE_TRAINERS_NUM",
+     "PADDLE_LOCAL_RANK",
+     "PADDLE_LOCAL_SIZE",
+     {"PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS"}},
+    {"torchrun",
+     "RANK",
+     "WORLD_SIZE",
+     "LOCAL_RANK",
+     "LOCAL_WORLD_SIZE",
+     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"}},
+    {"Open MPI",
+     "OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_RANK",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {}},
+    {"MPICH", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", {}},
+    {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr, {}, true},
 }};
 
 std::optional<uint32_t> ReadNumber(const char* name) {
@@ -33,6 +56,20 @@ std::optional<uint32_t> ReadNumber(const char* name) {
   const auto number = ParseNumber(*value, kLargestIndex);
   if (!number) FailMalformed(name, *value, "a whole number from 0 to 2147483647");
   return static_cast<uint32_t>(*number);
+}
+
+// The first of these sets of variables that has any value.
+std::string JobOf(const Family& family) {
+  using Names = std::array<const char*, 4>;
+  for (const Names& names : {Names{"POLYDEV_JOB"}, family.job, Names{"PMIX_NAMESPACE"},
+                             Names{"SLURM_JOB_ID", "SLURM_STEP_ID"}, Names{"POLYDEV_MASTER"}}) {
+    std::string job;
+    for (const char* name : names) {
+      if (const auto value = name != nullptr ? Variable(name) : std::nullopt) job += *value + "/";
+    }
+    if (!job.empty()) return job;
+  }
+  return Concat("parent ", getppid());
 }
 
 }  // namespace
@@ -58,6 +95,10 @@ std::optional<Launch> DetectLaunch() {
       Fail(POLYDEV_INVALID_ARGUMENT, family.rank, "=", *rank, " must be below ", family.world_size,
            "=", *world_size);
     }
+    launch.job = JobOf(family);
+    launch.several_hosts = family.local_size != nullptr
+                               ? ReadNumber(family.local_size).value_or(*world_size) < *world_size
+                               : ReadNumber("SLURM_STEP_NUM_NODES").value_or(1) > 1;
     launch.rank = *rank;
     launch.world_size = *world_size;
     return launch;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace polydev::core {
@@ -14,6 +15,8 @@ struct Launch {
   uint32_t world_size = 1;
   std::optional<uint32_t> local_rank;
   std::string_view local_rank_variable;
+  bool several_hosts = false;  // As far as the launcher tells.
+  std::string job;             // The same for all of its ranks, and for no other job at this time.
 };
 
 // Takes every field from the first family of variables that is present, since an outer launcher's

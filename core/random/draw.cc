@@ -109,10 +109,8 @@ void SubmitDraw(Stream& stream, polydev_draw draw, const Range& to, const Range&
 }
 
 // Through pinned memory, whose start takes the origin.
-void DrawInStages(Stream& stream, polydev_draw draw, const Range& to, const Range& origin) {
-  const Ref<Buffer> stage = AllocateIdle({.device = stream.device(),
-                                          .bytes = kOriginBytes + std::min(to.size, kStageBytes),
-                                          .flags = POLYDEV_BUFFER_PINNED});
+void DrawThrough(const Buffer* stage, Stream& stream, polydev_draw draw, const Range& to,
+                 const Range& origin) {
   const auto copy = [&](const Range& destination, const Range& source) {
     stream.Submit(DirectCopy(destination, source), CopyAccesses(destination, source));
   };
@@ -128,6 +126,17 @@ void DrawInStages(Stream& stream, polydev_draw draw, const Range& to, const Rang
     SubmitDraw<HostDraw>(stream, draw, part, staged_origin);
     copy({to.device, to.address + done, part.size, to.resource}, part);
   }
+}
+
+void DrawInStages(Stream& stream, const polydev_draw& draw, const Range& to, const Range& origin) {
+  const uint64_t bytes = kOriginBytes + std::bit_ceil(std::min(to.size, kStageBytes));
+  const Ref<Lane> lane = stream.lane();
+  Ref<RefCounted> stage = lane ? lane->TakeStage() : Ref<RefCounted>();
+  if (!stage || static_cast<Buffer&>(*stage).range().size < bytes)
+    stage =
+        AllocateIdle({.device = stream.device(), .bytes = bytes, .flags = POLYDEV_BUFFER_PINNED});
+  DrawThrough(static_cast<Buffer*>(stage.get()), stream, draw, to, origin);
+  if (lane) lane->KeepStage(std::move(stage));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ core_layer(
     visibility = [
         "//core/allocator:__pkg__",
         "//core/api:__pkg__",
+        "//core/collective:__pkg__",
         "//core/device:__pkg__",
         "//core/memory:__pkg__",
         "//core/stream:__pkg__",

@@ -78,6 +78,10 @@ Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context,
     reader.Require({M(t.graph, capture_begin), M(t.graph, capture_end), M(t.graph, launch),
                     M(t.graph, destroy)});
   }
+  if (auto& c = t.collective; Has(t.host_function) && reader.Read(POLYDEV_TABLE_COLLECTIVE, c)) {
+    reader.Require({M(c, engine), M(c, init), M(c, destroy), M(c, reductions), M(c, group_begin),
+                    M(c, group_end), M(c, run), M(c, check), M(c, abort)});
+  }
   if (reader.Read(POLYDEV_TABLE_INTEROP, t.interop)) {
     reader.Require({M(t.interop, native_context), M(t.interop, with_device)});
     if (streams) {
@@ -105,6 +109,7 @@ std::vector<Capability> Capabilities(const Tables& tables) {
       {"kernel", support(tables.kernel, POLYDEV_ABSENT)},
       {"random", support(tables.random, POLYDEV_EMULATED)},
       {"graph", support(tables.graph, POLYDEV_EMULATED)},
+      {"collective", support(tables.collective, POLYDEV_EMULATED)},
       {"interop", support(tables.interop, POLYDEV_ABSENT)},
   };
 }

@@ -13,6 +13,7 @@
 #include <polydev/tables/timing.h>
 #include <polydev/tables/virtual_memory.h>
 
+#include <polydev/tables/collective.h>
 #include <polydev/tables/graph.h>
 #include <polydev/tables/random.h>
 #include <cstdint>
@@ -33,6 +34,7 @@ struct Tables {
   polydev_kernel_table kernel;
   polydev_random_table random;
   polydev_graph_table graph;
+  polydev_collective_table collective;
   polydev_interop_table interop;
 };
 

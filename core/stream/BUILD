@@ -5,6 +5,7 @@ core_layer(
     visibility = [
         "//core/allocator:__pkg__",
         "//core/api:__pkg__",
+        "//core/collective:__pkg__",
         "//core/graph:__pkg__",
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",

@@ -62,11 +62,21 @@ class Lane : public Queue {
  public:
   Capture& capture() const { return *capture_; }
 
+  // A buffer through which operations pass their data, so that a graph needs only one. Whoever
+  // takes it has it alone. It is null at first.
+  Ref<RefCounted> TakeStage() { return KeepStage({}); }
+  Ref<RefCounted> KeepStage(Ref<RefCounted> stage) {
+    const std::lock_guard guard(stage_lock_);
+    return std::exchange(stage_, std::move(stage));
+  }
+
  protected:
   explicit Lane(Capture& capture) : Queue(capture.device()), capture_(&capture) {}
 
  private:
   const Ref<Capture> capture_;
+  Lock stage_lock_;
+  Ref<RefCounted> stage_;
 };
 
 }  // namespace polydev::core

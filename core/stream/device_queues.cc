@@ -74,6 +74,12 @@ void DeviceQueues::Report(const Outcomes& outcomes) {
   throw Error(oldest);
 }
 
+void DeviceQueues::Poison(const Error& error) {
+  for (const Ref<Queue>& queue : All()) {
+    if (!queue->Poll(queue->epoch())) queue->Poison(error);
+  }
+}
+
 void DeviceQueues::Collect() {
   for (const Ref<Queue>& queue : All()) queue->Collect();
 }

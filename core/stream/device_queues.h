@@ -37,6 +37,9 @@ class DeviceQueues {
   Outcomes Await(const Deadline& deadline);
   void Report(const Outcomes& outcomes);
 
+  // Of those that have work left.
+  void Poison(const Error& error);
+
   // Lets every queue drop what it no longer has to hold.
   void Collect();
 

@@ -19,6 +19,12 @@ Ref<Event> Event::Wrap(Device& device, void* native, uint32_t flags) {
   return event;
 }
 
+Ref<Event> Event::At(Recorded record) {
+  auto event = MakeRef<Event>(false);
+  event->record_ = std::move(record);
+  return event;
+}
+
 void Event::Record(Stream& stream) {
   Recorded record = stream.Record(timed_);
   const std::lock_guard guard(lock_);

@@ -17,6 +17,8 @@ class Event final : public RefCounted, public Quarantined {
   explicit Event(bool timed) : timed_(timed) {}
   static Ref<Event> Wrap(Device& device, void* native, uint32_t flags);
 
+  static Ref<Event> At(Recorded record);
+
   void Record(Stream& stream);
 
   // Its marker is null if it has never been recorded.

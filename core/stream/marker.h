@@ -38,10 +38,12 @@ class Marker : public RefCounted {
       throw Error(*error);
   }
 
- protected:
-  explicit Marker(Device& device, Capture* capture = nullptr)
-      : device_(device), capture_(capture) {}
-  ~Marker() override { delete failure(); }
+  // Whether its failure is one that only the core knows of.
+  bool aborted() const { return aborted_; }
+  void Abort(const Error& error) {
+    aborted_ = true;
+    SetFailure(error);
+  }
 
   // The first failure stays.
   void SetFailure(const Error& error) {
@@ -50,6 +52,11 @@ class Marker : public RefCounted {
     if (!failure_.compare_exchange_strong(none, copy)) delete copy;
   }
 
+ protected:
+  explicit Marker(Device& device, Capture* capture = nullptr)
+      : device_(device), capture_(capture) {}
+  ~Marker() override { delete failure(); }
+
   void set_handle(polydev_plugin_event* handle) { handle_ = handle; }
 
  private:
@@ -57,6 +64,7 @@ class Marker : public RefCounted {
   Capture* const capture_;
   polydev_plugin_event* handle_ = nullptr;
   std::atomic<const Error*> failure_ = nullptr;
+  std::atomic<bool> aborted_ = false;
 };
 
 }  // namespace polydev::core

@@ -31,6 +31,9 @@ class NativeQueue final : public Queue {
   }
 
   void Follow(const Ref<Marker>& marker) override {
+    // The driver may not know of it.
+    if (const Error* failure = marker->failure(); failure != nullptr && marker->aborted())
+      Poison(*failure);
     if (marker->handle() != nullptr && &marker->device().backend() == &device().backend()) {
       const polydev_status status =
           table().stream_wait_event(device().handle(), handle(), marker->handle());

@@ -27,6 +27,7 @@ Ref<Marker> Queue::MarkLocked(uint32_t flags) {
     pending_.pop_back();
     throw;
   }
+  if (poison_) pending_.back().marker->Abort(*poison_);
   covered_ = pending_.back().epoch;
   held_lazily_ = 0;
   return pending_.back().marker;
@@ -65,7 +66,8 @@ Queue::Outcome Queue::Await(const Deadline& deadline) {
   }
   // Another thread may have been first to find that the work has ended, and is still releasing.
   for (Backoff backoff; dropping_.load() != 0 && !deadline.Expired();) backoff.Pause();
-  return {fence.Failure(), reports};
+  lock.lock();
+  return {poison_ ? poison_ : fence.Failure(), reports};
 }
 
 void Queue::Report(const Outcome& outcome) {
@@ -77,9 +79,25 @@ void Queue::Report(const Outcome& outcome) {
     if (!closed_) Resume();
     closing_fence_ = {};
     pausing_fence_ = {};
+    poison_.reset();
+    poisoned_ = false;
     ++reports_;
   }
   throw Error(*outcome.failure);
+}
+
+void Queue::Poison(const Error& error) {
+  DropReached();
+  const std::lock_guard guard(lock_);
+  poison_ = error;
+  poisoned_ = true;
+  for (const Pending& pending : pending_) pending.marker->Abort(error);
+}
+
+std::optional<Error> Queue::poison() {
+  if (!poisoned_) return std::nullopt;
+  const std::lock_guard guard(lock_);
+  return poison_;
 }
 
 void Queue::Pause() {

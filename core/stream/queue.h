@@ -70,9 +70,16 @@ class Queue : public RefCounted {
   // While the driver captures the native stream, it is neither asked nor marked. No work is added
   // then, so the marker from before stands for every epoch.
   void Pause();
+  void PauseUnused() { paused_ = true; }  // For a new queue, whose stream captures already.
   void Unpause() noexcept;
+  bool paused() const { return paused_.load(); }
   // Whether waiting for it is of no use, since its work is only being captured.
   virtual bool stands_still() const { return false; }
+
+  // Its work may be about to go on from a result that is wrong. That is its error until it is
+  // reported.
+  void Poison(const Error& error);
+  std::optional<Error> poison();
 
   // The stream is gone: nothing more is queued, and no call reaches a native stream but to destroy
   // it.
@@ -117,8 +124,6 @@ class Queue : public RefCounted {
   explicit Queue(Device& device) : device_(device) {}
 
   void set_handle(polydev_plugin_stream* handle) { handle_ = handle; }
-
-  bool paused() const { return paused_.load(); }
 
   // Like HoldUntil with the present epoch, but records a marker only once many are held.
   void HoldLazily(Ref<RefCounted> object) noexcept;
@@ -175,6 +180,8 @@ class Queue : public RefCounted {
   Fence closing_fence_;  // Until its failure, if any, has been reported.
   std::atomic<bool> paused_ = false;
   Fence pausing_fence_;
+  std::optional<Error> poison_;
+  std::atomic<bool> poisoned_ = false;
   uint64_t reports_ = 0;
   std::atomic<int> dropping_ = 0;  // Threads that are releasing what was held.
 };

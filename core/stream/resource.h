@@ -36,6 +36,9 @@ class Resource : public RefCounted {
   // Null if the earlier owner's work has ended, or `queue` has followed it already.
   Ref<Marker> MarkerToFollow(const Queue& queue);
 
+  // A graph begins or ceases to keep it.
+  virtual void OnKept(bool /*kept*/) noexcept {}
+
  protected:
   Resource() = default;
   // `home` outlives this, and reaches `inherited_epoch` when the earlier owner's work has ended.

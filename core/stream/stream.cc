@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/stream/aliases.h"
 #include "core/stream/device_queues.h"
 #include "core/stream/native_queue.h"
 #include "core/stream/worker_queue.h"
@@ -41,6 +42,7 @@ Ref<Stream> Stream::Wrap(Device& device, void* native, uint32_t flags) {
   auto stream = Ref<Stream>::Adopt(new Stream(device, POLYDEV_PRIORITY_NORMAL, true));
   stream->queue_ =
       DeviceQueues::Of(device).Add([&] { return WrapNativeQueue(device, native, flags); }).get();
+  stream->JoinAliases(native);
   if (Validating()) Validator::Get().Identify(stream->id_, native, true);
   return stream;
 }
@@ -49,6 +51,11 @@ Stream::Stream(Device& device, int32_t priority, bool wrapped)
     : id_{++streams_made, &device}, priority_(priority), wrapped_(wrapped) {}
 
 Stream::~Stream() {
+  if (has_aliases_ && !Exiting()) {
+    Aliases& aliases = Aliases::Of(device());
+    const std::lock_guard guard(aliases.lock());
+    aliases.Remove(*this);
+  }
   if (Observing() && !Exiting()) ObserveRelease(id_);
   Queue* queue = queue_.load();
   if (queue != nullptr && !queue->stale() && !Exiting()) DeviceQueues::Of(device()).Retire(*queue);
@@ -76,18 +83,53 @@ Ref<Lane> Stream::lane() {
   return lane_ && !lane_->stale() ? lane_ : Ref<Lane>();
 }
 
-bool Stream::EnterLane(Lane& lane) {
+void Stream::SetLane(Lane* lane) noexcept {
   const std::lock_guard guard(lock_);
-  if (lane_ && !lane_->stale()) return false;
-  lane_ = Ref<Lane>(&lane);
-  in_lane_ = true;
+  lane_ = Ref<Lane>(lane);
+  in_lane_ = lane != nullptr;
+}
+
+void Stream::JoinAliases(void* native) {
+  Aliases& aliases = Aliases::Of(device());
+  Ref<Lane> shared;
+  const std::lock_guard guard(aliases.lock());
+  aliases.Add(*this, native);
+  has_aliases_ = true;
+  if (lane()) return;
+  for (Stream* alias : aliases.With(*this)) {
+    if (!shared) shared = alias->lane();
+  }
+  if (!shared) return;
+  if (shared->capture().native()) OwnQueue().PauseUnused();
+  SetLane(shared.get());
+}
+
+bool Stream::EnterLane(Lane& lane) {
+  Aliases& aliases = Aliases::Of(device());
+  const std::lock_guard guard(aliases.lock());
+  if (this->lane()) return false;
+  const std::vector<Stream*> streams = aliases.With(*this);
+  try {
+    for (Stream* stream : streams) {
+      stream->SetLane(&lane);
+      if (lane.capture().native()) stream->OwnQueue().Pause();
+    }
+  } catch (const std::exception&) {
+    for (Stream* stream : streams) stream->StopCapturing();
+    throw;
+  }
   return true;
 }
 
-void Stream::LeaveLane() noexcept {
-  const std::lock_guard guard(lock_);
-  in_lane_ = false;
-  lane_ = {};
+void Stream::LeaveLane() {
+  Aliases& aliases = Aliases::Of(device());
+  const std::lock_guard guard(aliases.lock());
+  for (Stream* stream : aliases.With(*this)) stream->StopCapturing();
+}
+
+void Stream::StopCapturing() noexcept {
+  if (Queue* queue = queue_.load(); !queue->stale()) queue->Unpause();
+  SetLane(nullptr);
 }
 
 void Stream::RefuseIfCapturing() {
@@ -167,6 +209,7 @@ bool Stream::Idle() {
   const Queue::Progress progress = queue.Query();
   if (progress.idle && Observing()) ObserveEnded(notes);
   if (progress.failure) throw Error(*progress.failure);
+  if (const auto poison = progress.idle ? queue.poison() : std::nullopt) throw Error(*poison);
   return progress.idle;
 }
 
@@ -191,6 +234,7 @@ void* Stream::Native() {
   void* native = nullptr;
   device().Check(device().tables().interop.native_stream(device().handle(), handle, &native),
                  "native_stream");
+  if (!has_aliases_) JoinAliases(native);
   if (Validating()) Validator::Get().Identify(id_, native, false);
   return native;
 }

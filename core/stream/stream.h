@@ -64,9 +64,9 @@ class Stream final : public RefCounted, public Quarantined {
   // Null unless it captures. The first is a cheaper test, which may err towards true.
   bool may_capture() const { return in_lane_.load(std::memory_order_relaxed); }
   Ref<Lane> lane();
-  // False if it has one already.
+  // Both also act on the other streams of the same native one. False if it has a lane already.
   bool EnterLane(Lane& lane);
-  void LeaveLane() noexcept;
+  void LeaveLane();
 
   void CallHost(Ref<HostCall> call);
   Recorded Record(bool timed);
@@ -79,6 +79,9 @@ class Stream final : public RefCounted, public Quarantined {
   void* Native();
 
  private:
+  void JoinAliases(void* native);
+  void SetLane(Lane* lane) noexcept;
+  void StopCapturing() noexcept;
   void RefuseIfCapturing();
   void SubmitObserved(Operation& operation, std::span<const Access> accesses, const Notes* awaited);
 
@@ -144,7 +147,8 @@ class Stream final : public RefCounted, public Quarantined {
   const int32_t priority_;
   const bool wrapped_;
   std::atomic<bool> in_lane_ = false;
-  Lock lock_;  // For `lane_`, and for a restart.
+  std::atomic<bool> has_aliases_ = false;  // Or may get some.
+  Lock lock_;                              // For `lane_`, and for a restart.
   Ref<Lane> lane_;
 };
 

@@ -31,7 +31,6 @@ class WorkerMarker final : public Marker {
   WorkerMarker(Device& device, Ref<Position> position)
       : Marker(device), position_(std::move(position)) {}
 
-  using Marker::SetFailure;
   void set_number(uint64_t number) { number_ = number; }
 
   bool Done() override {

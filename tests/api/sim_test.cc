@@ -86,6 +86,7 @@ TEST(Sim, HiddenTablesTurnIntoFallbacks) {
                                                     {"virtual_memory", POLYDEV_NATIVE},
                                                     {"random", POLYDEV_NATIVE},
                                                     {"graph", POLYDEV_EMULATED},
+                                                    {"collective", POLYDEV_EMULATED},
                                                     {"kernel", POLYDEV_ABSENT},
                                                     {"interop", POLYDEV_NATIVE}};
   EXPECT_EQ(support, expected);

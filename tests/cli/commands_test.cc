@@ -48,7 +48,7 @@ TEST(List, IsAnAlignedTable) {
   EXPECT_EQ(outcome.err, "");
   ExpectMentions(outcome.out,
                  {"\ncpu    cpu ", "\nsim:1  sim      Simulated accelerator 1", "512.0 MiB",
-                  "emulated: peer\n", "absent: kernel\n", "\nsim      ready  /"});
+                  "emulated: peer, collective\n", "absent: kernel\n", "\nsim      ready  /"});
   const size_t row = outcome.out.find("\nsim:0") + 1;
   EXPECT_EQ(outcome.out.find("512.0", row) - row, outcome.out.find("MEMORY"));
 }

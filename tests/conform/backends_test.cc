@@ -18,9 +18,10 @@ TEST(Conformance, OfSimWithDelays) {
   SetEnv("POLYDEV_SIM_DELAY", "20us");
   const Report report({"sim", "--filter=-huge", "--seed", "7", "--device", "2"});
   report.ExpectConforms({});
-  EXPECT_EQ(report.With("skipped"),
-            "device.fork alloc.host_accessible device_kernel.order device_kernel.grid "
-            "device_kernel.unknown_name ");
+  EXPECT_EQ(
+      report.With("skipped"),
+      "device.fork alloc.host_accessible device_kernel.order device_kernel.grid "
+      "device_kernel.unknown_name collective.operations collective.reductions collective.abort ");
 }
 
 TEST(Conformance, OfSimWithNothingButStreams) {

@@ -27,7 +27,10 @@ cc_library(
 cc_library(
     name = "cuda_like",
     srcs = ["cuda_like.cc"],
-    hdrs = ["cuda_like.h"],
+    hdrs = [
+        "cuda_like.h",
+        "services.h",
+    ],
     deps = [":engine"],
     alwayslink = True,
 )
@@ -62,3 +65,17 @@ shared_object(
         "@sdks//:level_zero",
     ],
 )
+
+[shared_object(
+    name = name,
+    srcs = [
+        "memory.h",
+        "nccl.cc",
+        "rules.cc",
+        "rules.h",
+        "services.h",
+    ],
+    linkopts = ["-ldl"],
+    version_script = "exports.lds",
+    deps = ["//tests/support:reference"],
+) for name in ("libnccl.so.2", "librccl.so.1")]

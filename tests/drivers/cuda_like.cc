@@ -5,6 +5,7 @@
 #include <utility>
 #include "tests/drivers/queue.h"
 #include "tests/drivers/rules.h"
+#include "tests/drivers/services.h"
 
 namespace polydev::simulated::cuda_like {
 namespace {
@@ -20,6 +21,8 @@ constinit thread_local int capture_mode = 0;
 constinit thread_local int own_captures = 0;  // That are not relaxed.
 constinit std::atomic<int> global_captures = 0;
 constinit std::array<std::atomic<int>, 64> captures_on{};  // By device.
+
+constinit std::atomic<int> running_collectives = 0;
 
 struct Stream;
 
@@ -47,6 +50,7 @@ struct Stream {
   int device;
   std::shared_ptr<Capture> capture;
   Capture::Steps passed;
+  std::shared_ptr<std::atomic<bool>> capturing = std::make_shared<std::atomic<bool>>(false);
   Queue queue;
 };
 
@@ -55,6 +59,7 @@ struct Event {
   int device;
   bool timed;
   std::shared_ptr<Signal> record;
+  std::shared_ptr<std::atomic<bool>> stream_captures;
   std::shared_ptr<Capture> capture;
   Capture::Steps passed;
 };
@@ -90,10 +95,17 @@ int Unsafe() {
 }
 
 // For a call that waits for the whole device.
-void Freeing() { Require(captures_on.at(Unsafe()) == 0, "a free waits for a stream capture"); }
+void Freeing() {
+  Require(captures_on.at(Unsafe()) == 0, "a free waits for a stream capture");
+  for (int waits = 0; running_collectives != 0; ++waits) {
+    Require(waits < 20'000, "a free waits for a collective that does not end");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
 
 void Join(Stream& stream, const std::shared_ptr<Capture>& capture) {
   stream.capture = capture;
+  *stream.capturing = true;
   stream.passed = {};
   stream.queue.Divert([&stream](std::function<void()> step) {
     const std::lock_guard guard(stream.capture->mutex);
@@ -129,6 +141,17 @@ uint64_t Number(const void* pointer) { return reinterpret_cast<uint64_t>(pointer
 extern "C" __attribute__((visibility("default"))) void simulated_capture(int active) {
   global_captures += active != 0 ? 1 : -1;
 }
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" __attribute__((visibility("default"))) const Services simulated_services = {
+    CurrentDevice, [](void* stream) { return Get<Stream>(stream).device; },
+    [](int device, uint64_t address, uint64_t size) {
+      return Memory::Get().OnDevice(device, address, size);
+    },
+    [](void* stream, std::function<void()> step) {
+      Get<Stream>(stream).queue.Work(std::move(step));
+    },
+    &running_collectives};
 
 void Enter() { Require(!in_host_function, "a host function calls the driver"); }
 
@@ -323,6 +346,7 @@ int Record(void* event, void* stream) {
   return OnQueue(stream, [&](Queue& queue) {
     auto& recorded = Own<Event>(event);
     recorded.capture = Get<Stream>(stream).capture;
+    recorded.stream_captures = Get<Stream>(stream).capturing;
     recorded.passed = recorded.capture ? Get<Stream>(stream).passed : Capture::Steps();
     recorded.record = recorded.capture ? nullptr : std::make_shared<Signal>();
     if (recorded.record) queue.Push([record = recorded.record] { record->Set(true); });
@@ -334,6 +358,11 @@ int QueryEvent(void* event) {
   Require(!Own<Event>(event).capture, "an event of a stream capture is queried");
   const auto record = Own<Event>(event).record;
   return !record || record->passed() ? Health() : kNotReady;
+}
+
+bool StreamOfEventCaptures(void* event) {
+  const auto& captures = Own<Event>(event).stream_captures;
+  return captures && *captures;
 }
 
 int Elapsed(float* milliseconds, void* start, void* end) {
@@ -370,6 +399,7 @@ int EndCapture(void* stream, void** graph) {
             "a stream capture ends before its streams have joined");
     member->queue.Divert(nullptr);
     member->capture = nullptr;
+    *member->capturing = false;
   }
   own_captures -= capture->mode != kRelaxed ? 1 : 0;
   global_captures -= capture->mode == 0 ? 1 : 0;

@@ -51,6 +51,7 @@ int CreateEvent(void** event, unsigned flags);
 int DestroyEvent(void* event);
 int Record(void* event, void* stream);
 int QueryEvent(void* event);
+bool StreamOfEventCaptures(void* event);
 int Elapsed(float* milliseconds, void* start, void* end);
 
 // The modes are CUDA's: global, thread-local and relaxed.

@@ -1,4 +1,4 @@
 {
-  global: cuGetProcAddress_v2; hip*; ze*ProcAddrTable; simulated_*;
+  global: cuGetProcAddress_v2; hip*; nccl*; ze*ProcAddrTable; simulated_*;
   local: *;
 };

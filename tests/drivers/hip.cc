@@ -232,7 +232,11 @@ hipError_t hipEventDestroy(hipEvent_t event) { return Result(like::DestroyEvent(
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   return Result(like::Record(event, stream));
 }
-hipError_t hipEventQuery(hipEvent_t event) { return Result(like::QueryEvent(event)); }
+hipError_t hipEventQuery(hipEvent_t event) {
+  Require(!like::StreamOfEventCaptures(event),
+          "an earlier event of a stream that captures is queried");
+  return Result(like::QueryEvent(event));
+}
 hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t end) {
   return Result(like::Elapsed(milliseconds, start, end));
 }

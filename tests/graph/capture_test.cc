@@ -350,6 +350,87 @@ TEST(EmulatedCapture, RefusesTheNativeStreamButRepeatsNativeAndStagedWork) {
   EXPECT_EQ(copy, 2);
 }
 
+TEST_P(Graphs, GiveTheirMemoryBackAfterAResetDuringAReplay) {
+  const Stream stream = Stream::Create(device);
+  Buffer named = stream.Allocate(4 * kMiB);
+  const Graph graph = Graph::Capture(stream, [&] {
+    stream.CallHost([] { std::this_thread::sleep_for(2 * kMoment); });
+    stream.Fill(named, 1, 'x');
+    stream.Fill(stream.Allocate(kMiB), 1, 'x');
+  });
+  named = {};
+  EXPECT_EQ(Allocator(device).stats().kept, 4 * kMiB);
+  graph.Replay(stream);
+  graph.Reset();
+  Allocator(device).EmptyCache();
+  EXPECT_EQ(Allocator(device).stats().reserved, 0);
+  EXPECT_EQ(Allocator(device).stats().kept, 0);
+}
+
+TEST(Shortage, WaitsForTheReplayOfAGraphThatWasReset) {
+  UseSim(1);
+  SetEnv("POLYDEV_SIM_MEMORY", "64MiB");
+  const Stream stream = Stream::Create(Device("sim"));
+  for (const bool in_pool : {true, false}) {
+    Buffer named = stream.Allocate(in_pool ? 1 : 40 * kMiB);
+    const Graph graph = Graph::Capture(stream, [&] {
+      stream.CallHost([] { std::this_thread::sleep_for(2 * kMoment); });
+      stream.Fill(in_pool ? stream.Allocate(40 * kMiB) : named, 1, 'x');
+    });
+    named = {};
+    ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { stream.Allocate(40 * kMiB); },
+                {"graphs and pools 40 MiB", "Reset the graphs"});
+    graph.Replay(stream);
+    graph.Reset();
+    EXPECT_EQ(stream.Allocate(40 * kMiB).size(), 40 * kMiB);
+    Allocator(stream.device()).EmptyCache();
+  }
+}
+
+TEST(Wrapped, StreamsCaptureWithTheOneThatTheyWrap) {
+  UseSim(1);
+  const Stream stream = Stream::Create(Device("sim"));
+  const Stream early = Stream::Wrap(stream.device(), stream.native());
+  const Buffer buffer = Upload(stream.device(), Bytes(2));
+  for (const Stream& first : {stream, early}) {
+    const Graph graph = Graph::Capture(first, [&] {
+      EXPECT_TRUE(stream.capturing());
+      early.Fill(buffer, 1, uint8_t{1});
+      Stream::Wrap(stream.device(), stream.native()).Copy(buffer.At(1), buffer, 1);
+    });
+    EXPECT_FALSE(early.capturing());
+    ExpectMentions(graph.Dot(), {"n0 -> n1;"});
+    graph.Replay(early);
+    early.Synchronize();
+    EXPECT_EQ(Download(buffer), Bytes(2, 1));
+  }
+}
+
+TEST_P(Graphs, FailOnceForAFailedEventFromOutside) {
+  const Stream outside = Stream::Create(Device("cpu"));
+  outside.CallHost([] { throw std::runtime_error("broken"); });
+  const Event failed = outside.Record();
+  const Stream stream = Stream::Create(device);
+  const Graph graph = Graph::Capture(stream, [&] { stream.Wait(failed); });
+  const auto replay = [&] {
+    graph.Replay(stream);
+    stream.Synchronize();
+  };
+  ExpectError(POLYDEV_FAILED, replay);
+  replay();
+  ExpectError(POLYDEV_FAILED, [&] { outside.Synchronize(); });
+}
+
+TEST(Draws, ShareOneStageInAGraph) {
+  UseSim(1, "random");
+  const Stream stream = Stream::Create(Device("sim"));
+  const Buffer buffer = stream.Allocate(kMiB);
+  const Graph graph = Graph::Capture(stream, [&] {
+    for (int i = 0; i < 20; ++i) stream.Draw(buffer, kMiB / 4, POLYDEV_DRAW_BITS);
+  });
+  EXPECT_LT(Allocator(stream.device()).stats().pinned_allocated, 2 * kMiB);
+}
+
 TEST(Validation, SeesAReplaysUseOfMemory) {
   SetEnv("POLYDEV_VALIDATE", "1");
   SetEnv("POLYDEV_LOG", "error");

@@ -41,3 +41,10 @@ cc_library(
     srcs = ["json.cc"],
     hdrs = ["json.h"],
 )
+
+cc_library(
+    name = "reference",
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+    deps = ["//plugin_api"],
+)

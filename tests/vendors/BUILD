@@ -15,6 +15,8 @@ cc_library(
         "//tests/drivers:libamdhip64.so.5",
         "//tests/drivers:libamdhip64.so.7",
         "//tests/drivers:libcuda.so.1",
+        "//tests/drivers:libnccl.so.2",
+        "//tests/drivers:librccl.so.1",
         "//tests/drivers:libze_simulated.so",
     ],
     visibility = ["//tests:__subpackages__"],

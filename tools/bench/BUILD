@@ -29,10 +29,12 @@ cc_binary(
     data = [
         ":libpolydev_null.so",
         "//:tree",
+        "//tools/bench/collectives:mpi",
     ],
     deps = [
         ":figures",
         "//core/include",
+        "//tools/bench/collectives:timing",
         "//tools/replay",
         "@sdks//:vma",
     ],

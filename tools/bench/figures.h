@@ -41,6 +41,7 @@ void AddFigure(Figure figure);
 void AddDispatchFigures();
 void AddStreamFigures();
 void AddGraphFigures();
+void AddCollectiveFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
 // `traces` are the files of allocation traces to time.

@@ -57,6 +57,25 @@ void TimeEachNode(benchmark::State& state, int nodes, bool replay) {
   }
 }
 
+// Each round forks to a second stream and joins again.
+void TimeEachFork(benchmark::State& state, int rounds) {
+  const Job job = {.stream = Stream::Create(Device("sim"))};
+  const Stream side = Stream::Create(job.stream.device());
+  while (state.KeepRunning()) {
+    const Clock::time_point start = Clock::now();
+    for (int done = 0; done < 100'000; done += rounds) {
+      Graph::Capture(job.stream, [&] {
+        for (int round = 0; round < rounds; ++round) {
+          side.Wait(job.stream);
+          side.Fill(job.buffer, 1, 'x');
+          job.stream.Wait(side);
+        }
+      });
+    }
+    state.counters["figure"] = Since(start) / 1e5;
+  }
+}
+
 constexpr size_t kValues = 1 << 20;
 
 void DrawOnStream(benchmark::State& state) {
@@ -100,6 +119,12 @@ void AddGraphFigures() {
                .unit = "ns/node",
                .iterations = 1});
   }
+  AddFigure({.name = "graph_forks_1e5_to_1e3",
+             .comparison = Comparison::kCounterRatio,
+             .ours = [](State& state) { TimeEachFork(state, 100'000); },
+             .baseline = [](State& state) { TimeEachFork(state, 1000); },
+             .unit = "ns/fork",
+             .iterations = 1});
   AddFigure({.name = "uniform_float32_1Mi",
              .comparison = Comparison::kSpeedUp,
              .target = 4,

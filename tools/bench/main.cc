@@ -19,6 +19,7 @@ int main(int argc, char** argv) try {
   AddDispatchFigures();
   AddStreamFigures();
   AddGraphFigures();
+  AddCollectiveFigures();
   AddStartUpFigures();
   AddSwitchFigures();
   AddAllocatorFigures(*traces);

@@ -3,16 +3,21 @@
 # The headers by which each is found. Of one in a folder, the whole folder is taken.
 _SDKS = {
     "cuda": ["cuda.h", "cudaTypedefs.h"],
+    "gloo": ["gloo/transport/tcp/device.h"],
     "level_zero": ["level_zero/ze_api.h"],
+    "mpi": ["openmpi/mpi.h"],
     "opencl": ["CL/cl.h"],
     "rocm": ["hip/hip_runtime_api.h"],
     "vma": ["vma/vk_mem_alloc.h", "vulkan/vulkan.h"],
 }
 
 _DEFINES = {
+    "mpi": ["OMPI_SKIP_MPICXX"],
     "opencl": ["CL_TARGET_OPENCL_VERSION=300"],
     "rocm": ["__HIP_PLATFORM_AMD__"],
 }
+
+_LINK = {"gloo": ["-lgloo", "-pthread"], "mpi": ["-lmpi"]}
 
 _SYSTEM = "/usr/include"
 _ABSENT = 'cc_library(name = "%s", target_compatible_with = ["@platforms//:incompatible"])'
@@ -41,7 +46,7 @@ def _headers(ctx, name, folders):
     for top, folder in {header.split("/")[0]: folder for header, folder in places.items()}.items():
         if folder != _SYSTEM:
             ctx.symlink(folder + "/" + top, "%s/include/%s" % (name, top))
-    return 'cc_library(name = "{0}", hdrs = glob(["{0}/include/**"]), includes = ["{0}/include"], defines = {1})'.format(name, _DEFINES.get(name, []))
+    return 'cc_library(name = "{0}", hdrs = glob(["{0}/include/**"]), includes = ["{0}/include"], defines = {1}, linkopts = {2})'.format(name, _DEFINES.get(name, []), _LINK.get(name, []))
 
 def _cublas(ctx, toolkit):
     if not _find(ctx, [toolkit + "/include"], "cublas_v2.h") or not _find(ctx, [toolkit + "/lib64"], "libcublas.so"):
@@ -60,6 +65,7 @@ def _sdks_impl(ctx):
     toolkit = ctx.getenv("CUDA_HOME") or (str(nvcc.realpath.dirname.dirname) if nvcc else "/usr/local/cuda")
     folders = [folder for folder in ctx.getenv("POLYDEV_SDK_PATH", "").split(":") if folder]
     folders += [toolkit + "/include", "/usr/local/include", _SYSTEM, "/opt/rocm/include"]
+    folders += ["/usr/include/%s-linux-gnu" % machine for machine in ("x86_64", "aarch64")]
     rules = {name: _headers(ctx, name, folders) for name in _SDKS}
     ctx.file("BUILD", "\n".join(
         ['package(default_visibility = ["//visibility:public"])', _cublas(ctx, toolkit)] +

@@ -13,7 +13,9 @@ cc_binary(
     deps = [
         ":template",
         "//core/include",
+        "//tools/bench/collectives:timing",
         "//tools/conform",
+        "//tools/launch",
         "//tools/replay",
     ],
 )

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "tools/cli/commands.h"
+#include "tools/launch/launch.h"
 
 namespace polydev::cli {
 namespace {
@@ -16,8 +17,8 @@ void LoadLibrary() {
 
 int Run(int argc, char** argv) {
   CLI::App app(
-      "Lists the devices that Polydev can reach, replays allocation traces, and writes and checks "
-      "plugins.",
+      "Lists the devices that Polydev can reach, starts ranks, replays allocation traces, and "
+      "writes and checks plugins.",
       "polydev");
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", [] {
@@ -57,6 +58,34 @@ int Run(int argc, char** argv) {
   replay->add_option("--device", device, "A place; else the default one");
   replay->add_option("--lag", lag, "Keep the device this many events behind the host")
       ->check(CLI::NonNegativeNumber);
+
+  launch::Options job;
+  CLI::App* launch = app.add_subcommand("launch", "Start ranks: polydev launch -n 2 -- COMMAND");
+  launch->callback([&] { chosen = [&] { return launch::Launch(job); }; });
+  launch->add_option("-n,--ranks", job.ranks, "Ranks on this node")
+      ->required()
+      ->check(CLI::Range(1, int{POLYDEV_MAX_RANKS}));
+  launch->add_option("--nodes", job.nodes, "Nodes of the job, each with as many")
+      ->check(CLI::Range(1, int{POLYDEV_MAX_RANKS}));
+  launch->add_option("--node-rank", job.node_rank, "This node's number, from 0");
+  launch->add_option("--master", job.master, "HOST:PORT at which node 0 listens");
+  launch->add_option("--device", job.device, "A type, such as gpu; each rank takes its own device");
+  launch->add_flag("--label", job.label, "Start each line of output with its rank");
+  launch->add_flag("--bind", job.bind, "Bind each rank to its share of the cores");
+  // What follows `--` is taken as it is, since CLI11 would split a word such as [a,b].
+  const auto dashes = std::ranges::find(argv, argv + argc, std::string_view("--"));
+  if (std::ranges::find(argv, dashes, std::string_view("launch")) != dashes &&
+      dashes != argv + argc) {
+    job.command.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+
+  uint64_t largest = UINT64_MAX;
+  CLI::App* bench = add("bench", "Check and time collectives; run it under launch",
+                        [&] { return BenchCollectives(largest, json); });
+  bench->add_option("WHAT")->required()->check(CLI::IsMember({"collectives"}));
+  bench->add_option("--largest", largest, "Leave out the sizes above so many bytes")
+      ->check(CLI::PositiveNumber);
 
   conform::Options options;
   std::string junit;

@@ -29,6 +29,7 @@ std::span<const Case> KernelCases();
 std::span<const Case> DeviceKernelCases();
 std::span<const Case> RandomCases();
 std::span<const Case> GraphCases();
+std::span<const Case> CollectiveCases();
 std::span<const Case> InteropCases();
 std::span<const Case> ThreadCases();
 std::span<const Case> LeakCases();

@@ -125,8 +125,8 @@ std::vector<Case> SelectCases(const std::string& filter) {
   std::vector<Case> all = {kLoadCase};
   for (const auto group :
        {DeviceCases, CopyCases, MemoryCases, HugeCases, EventCases, StreamCases, TransferCases,
-        VirtualMemoryCases, KernelCases, DeviceKernelCases, RandomCases, GraphCases, InteropCases,
-        ThreadCases, LeakCases, CoreCases}) {
+        VirtualMemoryCases, KernelCases, DeviceKernelCases, RandomCases, GraphCases,
+        CollectiveCases, InteropCases, ThreadCases, LeakCases, CoreCases}) {
     all.insert(all.end(), group().begin(), group().end());
   }
   std::vector<std::string> wanted;

@@ -171,6 +171,7 @@ Unit& Subject::unit(uint32_t other) {
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_VIRTUAL_MEMORY), unit.virtual_memory);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_KERNEL), unit.kernel);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_RANDOM), unit.random);
+  CopyTable(FindTable(ordinal, POLYDEV_TABLE_COLLECTIVE), unit.collective);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_GRAPH), unit.graph);
   CopyTable(FindTable(ordinal, POLYDEV_TABLE_INTEROP), unit.interop);
   MUST(plugin_, device_open, context_, ordinal, &unit.handle);

@@ -21,6 +21,7 @@
 #include <string>
 #include <vector>
 
+#include <polydev/tables/collective.h>
 #include <polydev/tables/graph.h>
 #include <polydev/tables/random.h>
 #include "tools/conform/child.h"
@@ -98,6 +99,7 @@ struct Unit {
   polydev_kernel_table kernel;
   polydev_random_table random;
   polydev_graph_table graph;
+  polydev_collective_table collective;
   polydev_interop_table interop;
 };
 

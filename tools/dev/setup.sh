@@ -106,12 +106,13 @@ want_sdks() {
         ;;&
       level_zero) optionally need_packages level_zero/ze_api.h=libze-dev ;;&
       cuda | rocm | level_zero) optionally need_packages clang-22=clang-22 ld.lld-22=lld-22 ;;
+      gloo) optionally need_packages gloo/transport/tcp/device.h=libgloo-dev ;;
       opencl) optionally need_packages CL/cl.h=ocl-icd-opencl-dev ;;
     esac
   done
 }
 
-want_all_sdks() { want_sdks cuda rocm level_zero opencl; }
+want_all_sdks() { want_sdks cuda rocm level_zero opencl gloo; }
 
 # The backends whose drivers this machine seems to have.
 backends_with_drivers() {
@@ -134,6 +135,7 @@ need_bench_tools() {
   need_test_tools
   want_all_sdks
   optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd
+  need_packages openmpi/mpi.h=libopenmpi-dev mpirun=openmpi-bin ip=iproute2 unshare=util-linux
   optionally need_packages vulkan/vulkan.h=libvulkan-dev
   optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
     --no-deps vulkan-memory-allocator=3

@@ -2,6 +2,7 @@
 #ifndef POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_
 #define POLYDEV_BACKENDS_COMMON_DRIVER_HANDLES_H_
 
+#include <polydev/tables/collective.h>
 #include <polydev/tables/fill.h>
 #include <polydev/tables/graph.h>
 #include <polydev/tables/host_function.h>
@@ -86,6 +87,7 @@ extern const polydev_virtual_memory_table kVirtualMemoryTable;
 extern const polydev_kernel_table kKernelTable;
 extern const polydev_random_table kRandomTable;
 extern const polydev_graph_table kGraphTable;
+extern const polydev_collective_table kCollectiveTable;
 
 }  // namespace polydev::backend::driver
 

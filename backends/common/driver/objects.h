@@ -113,6 +113,7 @@ struct Offer {
   std::string kernel_formats;
   bool host_function;
   bool graph;
+  uint32_t graph_flags;
   // The module of the kernel in draw_kernel.cl, in one of the formats, and the kinds that it draws.
   std::string_view draw_format;
   std::string_view draw_module;
@@ -121,6 +122,9 @@ struct Offer {
   bool memory_info;
   bool virtual_memory;
   uint32_t virtual_memory_flags;
+  // Of NCCL or its like, or null.
+  const char* collective_engine;
+  const char* collective_library;
 };
 
 class Driver : public Object {

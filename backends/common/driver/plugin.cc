@@ -11,6 +11,8 @@ struct polydev_plugin_context {
     polydev_kernel_table kernel;
     polydev_virtual_memory_table virtual_memory;
     polydev_random_table random;
+    polydev_graph_table graph;
+    polydev_collective_table collective;
   };
 
   std::unique_ptr<polydev::backend::driver::Driver> driver;
@@ -29,10 +31,12 @@ void Init(const polydev_host* host, Context** context, uint32_t* count) {
   *count = made->driver->device_count();
   for (uint32_t ordinal = 0; ordinal < *count; ++ordinal) {
     made->tables.push_back({made->driver->OfferOf(ordinal), kFillTable, kKernelTable,
-                            kVirtualMemoryTable, kRandomTable});
-    auto& [offer, fill, kernel, virtual_memory, random] = made->tables.back();
+                            kVirtualMemoryTable, kRandomTable, kGraphTable, kCollectiveTable});
+    auto& [offer, fill, kernel, virtual_memory, random, graph, collective] = made->tables.back();
     fill.pattern_sizes = offer.pattern_sizes;
     random.kinds = offer.draw_kinds;
+    graph.flags = offer.graph_flags;
+    collective.engine = offer.collective_engine;
     kernel.formats = offer.kernel_formats.c_str();
     virtual_memory.flags = offer.virtual_memory_flags;
   }
@@ -68,13 +72,15 @@ void Free(DeviceHandle device, polydev_address address, uint64_t /*size*/) {
 
 const void* GetTable(Context* context, uint32_t ordinal, const char* table) {
   if (ordinal == POLYDEV_NO_DEVICE) return nullptr;
-  const auto& [offer, fill, kernel, virtual_memory, random] = context->tables[ordinal];
+  const auto& [offer, fill, kernel, virtual_memory, random, graph, collective] =
+      context->tables[ordinal];
   const std::string_view name = table;
   if (name == POLYDEV_TABLE_STREAM) return &kStreamTable;
   if (name == POLYDEV_TABLE_TIMING) return &kTimingTable;
   if (name == POLYDEV_TABLE_HOST_FUNCTION && offer.host_function) return &kHostFunctionTable;
-  if (name == POLYDEV_TABLE_GRAPH && offer.graph) return &kGraphTable;
+  if (name == POLYDEV_TABLE_GRAPH && offer.graph) return &graph;
   if (name == POLYDEV_TABLE_RANDOM && !offer.draw_module.empty()) return &random;
+  if (name == POLYDEV_TABLE_COLLECTIVE && offer.collective_engine != nullptr) return &collective;
   if (name == POLYDEV_TABLE_INTEROP) return &kInteropTable;
   if (name == POLYDEV_TABLE_PINNED) return &kPinnedTable;
   if (name == POLYDEV_TABLE_FILL && offer.pattern_sizes != 0) return &fill;

@@ -29,6 +29,7 @@ typedef struct polydev_memory_stats {
   uint64_t peak_reserved;
   uint64_t deferred;      // Released, but used by other streams, and so kept even from its own.
   uint64_t pooled;        // Reserved by private pools.
+  uint64_t kept;          // Allocated outside pools, and kept alive by graphs that name it.
   uint64_t largest_free;  // The largest block in the cache, be it pending or free.
   uint64_t limit;         // POLYDEV_ALLOCATOR's, or 0.
   // Counts since the process began: of buffers that were not empty, of the hooks `map` and `unmap`,

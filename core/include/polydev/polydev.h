@@ -6,7 +6,8 @@
 //  - Threads. Any function may be called from any thread, on the same objects at once.
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
 //    explains it. Flags and descriptor members that this release does not know are refused.
-//  - Ownership. A stream, event, buffer, pool, module, kernel or graph that a call gives out is a
+//  - Ownership. A stream, event, buffer, pool, module, kernel, graph or group that a call gives out
+//  is a
 //    reference, which the caller releases once. That is safe while work is queued: the object lives
 //    on until the work ends. Releasing does not wait for it, except for a stream whose driver
 //    refuses to record an event. Retain and release ignore NULL. Devices, and strings that the
@@ -21,6 +22,7 @@
 #define POLYDEV_POLYDEV_H_
 
 #include <polydev/allocator.h>
+#include <polydev/collective.h>
 #include <polydev/device.h>
 #include <polydev/graph.h>
 #include <polydev/interop.h>
@@ -117,7 +119,15 @@
   X(random_get_state)        \
   X(random_set_state)        \
   X(random_reserve)          \
-  X(random_fill)
+  X(random_fill)             \
+  X(group_create)            \
+  X(group_create_local)      \
+  X(group_new_id)            \
+  X(group_retain)            \
+  X(group_release)           \
+  X(group_abort)             \
+  X(group_describe)          \
+  X(collectives_run)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

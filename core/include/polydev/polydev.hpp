@@ -4,6 +4,7 @@
 #define POLYDEV_POLYDEV_HPP_
 
 #include <polydev/cxx/allocator.hpp>
+#include <polydev/cxx/collective.hpp>
 #include <polydev/cxx/device.hpp>
 #include <polydev/cxx/graph.hpp>
 #include <polydev/cxx/kernel.hpp>

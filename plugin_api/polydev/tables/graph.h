@@ -17,9 +17,15 @@
 
 typedef struct polydev_plugin_graph polydev_plugin_graph;
 
+enum {
+  // The driver cannot be asked about a stream's earlier events while it captures. So the core waits
+  // for that stream's work before it begins or joins a capture.
+  POLYDEV_GRAPH_IDLE_FIRST = 1
+};
+
 typedef struct polydev_graph_table {
   uint32_t size;
-  uint32_t reserved;
+  uint32_t flags;
 
   // `mode` is one of POLYDEV_CAPTURE_*, for the calls that a framework makes to the driver itself.
   polydev_status (*capture_begin)(polydev_plugin_device* device, polydev_plugin_stream* stream,

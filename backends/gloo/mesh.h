@@ -1,0 +1,36 @@
+// One rank's connections to all others.
+#ifndef POLYDEV_BACKENDS_GLOO_MESH_H_
+#define POLYDEV_BACKENDS_GLOO_MESH_H_
+
+#include <gloo/transport/device.h>
+#include <polydev/collective_types.h>
+#include <memory>
+#include <optional>
+#include <vector>
+#include "backends/gloo/channel.h"
+#include "backends/gloo/forks.h"
+
+namespace polydev::backend::gloo {
+
+class Mesh {
+ public:
+  Mesh() = default;
+  Mesh(const Mesh&) = delete;
+  Mesh& operator=(const Mesh&) = delete;
+  ~Mesh();
+
+  void Connect(const polydev_bootstrap& bootstrap, size_t largest);
+  Channel& channel(uint32_t peer) const { return *channels_.at(peer); }
+
+ private:
+  std::vector<char> Listen(const polydev_bootstrap& bootstrap);
+
+  std::shared_ptr<::gloo::transport::Device> device_;
+  std::shared_ptr<::gloo::transport::Context> context_;
+  std::vector<std::unique_ptr<Channel>> channels_;  // This rank's own is null.
+  std::optional<ClosedInChildren> closed_in_children_;
+};
+
+}  // namespace polydev::backend::gloo
+
+#endif  // POLYDEV_BACKENDS_GLOO_MESH_H_

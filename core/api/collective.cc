@@ -1,0 +1,152 @@
+#include <polydev/collective.h>
+#include <algorithm>
+#include "core/api/arguments.h"
+#include "core/api/call.h"
+#include "core/collective/create.h"
+#include "core/collective/rendezvous.h"
+#include "core/collective/start.h"
+
+using namespace polydev::core;
+
+namespace {
+
+uint64_t TimeoutOr(uint64_t given, uint64_t otherwise) { return given != 0 ? given : otherwise; }
+
+Ref<Group> Create(const polydev_group_desc& desc) {
+  if (std::ranges::count(
+          std::array{desc.id != nullptr, desc.store != nullptr, desc.parent != nullptr}, true) > 1)
+    Fail(POLYDEV_INVALID_ARGUMENT, "give only one of `id`, `store` and `parent`");
+  if (Group* parent = FromHandle(desc.parent)) {
+    return CreateSubgroup(*parent,
+                          desc.device != nullptr ? *FromHandle(desc.device) : parent->device(),
+                          Array(desc.ranks, desc.rank_count, "ranks"),
+                          TimeoutOr(desc.timeout_ns, parent->members().timeout_ns));
+  }
+  Device& device = DeviceOrCurrent(desc.device);
+  const uint64_t timeout_ns = TimeoutOr(desc.timeout_ns, GetSettings().timeout_ns);
+  if (desc.id == nullptr && desc.store == nullptr) {
+    if (desc.rank != 0 || desc.rank_count != 0)
+      Fail(
+          POLYDEV_INVALID_ARGUMENT,
+          "`rank` and `rank_count` need an `id` or a `store`; without one the launcher gives them");
+    return MakeRef<Group>(device, *MeetByLauncher(timeout_ns));
+  }
+  Membership members = WholeWorld(desc.rank, desc.rank_count, timeout_ns);
+  if (desc.id != nullptr) return MakeRef<Group>(device, *MeetById(std::move(members), desc.id));
+  NotNull(desc.store->set, "store->set");
+  NotNull(desc.store->get, "store->get");
+  return MakeRef<Group>(device, *BootstrapByStore(std::move(members), desc.store));
+}
+
+struct Given {
+  Group& group;
+  Stream& stream;
+  Collective operation;
+};
+
+Given Read(const polydev_collective& desc) {
+  if (Validating()) CheckHandles(desc.input.buffer, desc.output.buffer);
+  Group& group = Required(desc.group, "group");
+  Stream& stream =
+      desc.stream != nullptr ? *FromHandle(desc.stream) : CurrentStream(group.device());
+  if (&stream.device() != &group.device())
+    group.device().Fail(POLYDEV_INVALID_ARGUMENT, "its group cannot run on a stream of ",
+                        stream.device().Label());
+  return {group, stream, Collective::Check(desc, group.members(), group.device())};
+}
+
+[[gnu::noinline]] void StartAll(const polydev_collective* operations, uint32_t count,
+                                uint32_t flags, polydev_event** tasks) {
+  std::vector<GroupCall> calls;
+  std::vector<size_t> call_of;
+  const size_t stride = CheckedSize(operations, "operations");
+  for (size_t i = 0; i < count; ++i) {
+    const Given given = Read(ReadDesc(reinterpret_cast<const polydev_collective*>(
+        reinterpret_cast<const char*>(operations) + i * stride)));
+    call_of.push_back(std::ranges::find(calls, &given.group, &GroupCall::group) - calls.begin());
+    if (call_of.back() == calls.size()) calls.push_back({&given.group, &given.stream});
+    if (calls[call_of.back()].stream != &given.stream)
+      Fail(POLYDEV_INVALID_ARGUMENT, "the operations of one group must name one stream");
+    calls[call_of.back()].operations.push_back(given.operation);
+  }
+  std::vector<Ref<Event>> events;
+  for (Recorded& end : Start(calls, flags)) events.push_back(Event::At(std::move(end)));
+  for (const Ref<Event>& event : events) {
+    if ((flags & POLYDEV_RUN_BLOCKING) != 0) event->Synchronize(Deadline(POLYDEV_FOREVER));
+  }
+  for (size_t i = 0; tasks != nullptr && i < count; ++i)
+    tasks[i] = GiveOut(Event::At(events[call_of[i]]->Snapshot()));
+}
+
+}  // namespace
+
+polydev_status polydev_group_create(const polydev_group_desc* desc, polydev_group** group) {
+  return Call(
+      __func__,
+      [&] {
+        NotNull(group, "group");
+        *group = GiveOut(Create(ReadOptionalDesc(desc)));
+      },
+      group);
+}
+
+polydev_status polydev_group_create_local(const char* places, uint64_t timeout_ns,
+                                          polydev_group** groups, uint32_t capacity,
+                                          uint32_t* count) {
+  return Call(
+      __func__,
+      [&] {
+        NotNull(groups, "groups");
+        NotNull(count, "count");
+        for (Ref<Group>& group : CreateLocalGroups(NotNull(places, "places"), capacity,
+                                                   TimeoutOr(timeout_ns, GetSettings().timeout_ns)))
+          groups[(*count)++] = GiveOut(std::move(group));
+      },
+      count);
+}
+
+polydev_status polydev_group_new_id(const char* host, char id[POLYDEV_GROUP_ID_SIZE]) {
+  return Call(__func__, [&] {
+    std::fill_n(NotNull(id, "id"), POLYDEV_GROUP_ID_SIZE, '\0');
+    NewGroupId(host).copy(id, POLYDEV_GROUP_ID_SIZE - 1);
+  });
+}
+
+void polydev_group_retain(polydev_group* group) { RetainHandle(group); }
+void polydev_group_release(polydev_group* group) { ReleaseHandle(__func__, group); }
+
+polydev_status polydev_group_abort(polydev_group* group) {
+  return Call(__func__, [&] { Required(group, "group").Fail({POLYDEV_FAILED, "it was aborted"}); });
+}
+
+polydev_status polydev_group_describe(polydev_group* group, polydev_group_info* info) {
+  return SafeCall(__func__, [&] {
+    WriteInfo(info, "info", [&] {
+      const Group& described = Required(group, "group");
+      const Membership& members = described.members();
+      return polydev_group_info{.rank = members.rank,
+                                .rank_count = members.size(),
+                                .ranks = members.ranks.data(),
+                                .device = ToHandle(&described.device()),
+                                .engine = described.engine_name()};
+    });
+  });
+}
+
+polydev_status polydev_collectives_run(const polydev_collective* operations, uint32_t count,
+                                       uint32_t flags, polydev_event** tasks) {
+  if (tasks != nullptr) std::fill_n(tasks, count, nullptr);
+  return Call(__func__, [&] {
+    CheckFlags(flags, POLYDEV_RUN_ON_STREAM | POLYDEV_RUN_BLOCKING);
+    if (count == 0) return;
+    if (count == 1 && (flags & POLYDEV_RUN_BLOCKING) != 0 &&
+        NotNull(operations, "operations")->size == sizeof *operations) {
+      if (const Given given = Read(*operations);
+          TryRunAtOnce(given.group, given.stream, given.operation)) {
+        if (tasks != nullptr) *tasks = GiveOut(MakeRef<Event>(false));
+        return;
+      }
+    }
+    StartAll(operations, count, flags, tasks);
+  });
+}

@@ -1,0 +1,107 @@
+// Messages between hosts, through a plugin, so that the core links no network library.
+
+#include <polydev/tables/transport.h>
+#include "core/base/process.h"
+#include "core/base/sized.h"
+#include "core/collective/transport.h"
+#include "core/registry/host_table.h"
+#include "core/registry/registry.h"
+
+namespace polydev::core {
+namespace {
+
+constexpr size_t kChunk = size_t{1} << 20;
+
+class PluginTransport final : public Transport {
+ public:
+  ~PluginTransport() override { Leave(""); }
+
+  void Find() {
+    Backend* backend = Registry::Get().Named("gloo");
+    if (backend == nullptr)
+      Fail(POLYDEV_UNAVAILABLE,
+           "ranks on several hosts need libpolydev_gloo.so, which is not installed");
+    const BackendState& state = backend->Start();
+    if (state.state != POLYDEV_BACKEND_READY)
+      Fail(POLYDEV_UNAVAILABLE, "ranks on several hosts need the plugin gloo: ", state.reason);
+    const auto get_table = backend->Load()->table.get_table;
+    if (const void* table = get_table != nullptr ? get_table(state.context, POLYDEV_NO_DEVICE,
+                                                             POLYDEV_TABLE_TRANSPORT)
+                                                 : nullptr)
+      table_ = CopySized<polydev_transport_table>(table);
+    RequireMembers("the table " POLYDEV_TABLE_TRANSPORT,
+                   {POLYDEV_MEMBER_OF(table_, connect), POLYDEV_MEMBER_OF(table_, close),
+                    POLYDEV_MEMBER_OF(table_, send), POLYDEV_MEMBER_OF(table_, receive),
+                    POLYDEV_MEMBER_OF(table_, drop), POLYDEV_MEMBER_OF(table_, flush)});
+    context_ = state.context;
+  }
+
+  void Connect(Bootstrap& bootstrap) {
+    gone_.resize(bootstrap.members().size());
+    const polydev_status status = bootstrap.ForPlugin([&](const polydev_bootstrap& given) {
+      return table_.connect(context_, &given, message_.size(), &mesh_);
+    });
+    bootstrap.Together([&] {
+      if (status != POLYDEV_OK)
+        Fail(POLYDEV_FAILED, "gloo cannot connect the ranks: ", TakeHookReport(status));
+    });
+  }
+
+  const char* name() const override { return "gloo"; }
+  size_t chunk() const override { return kChunk; }
+
+  bool Send(uint32_t peer, const Header& header, const std::byte* payload, size_t size) override {
+    if (!Succeeded(peer, table_.flush(mesh_, peer))) return false;
+    std::memcpy(message_.data(), &header, sizeof header);
+    std::copy_n(payload, size, &message_[sizeof header]);
+    return Succeeded(peer, table_.send(mesh_, peer, message_.data(), sizeof header + size));
+  }
+
+  const Header* Peek(uint32_t peer) override {
+    const void* message = nullptr;
+    return Succeeded(peer, table_.receive(mesh_, peer, &message))
+               ? static_cast<const Header*>(message)
+               : nullptr;
+  }
+
+  const std::byte* Payload(uint32_t /*peer*/, const Header& oldest) override {
+    return reinterpret_cast<const std::byte*>(&oldest + 1);
+  }
+
+  void Drop(uint32_t peer) override { Succeeded(peer, table_.drop(mesh_, peer)); }
+  // A peer that has ended may well have got it all.
+  bool Flushed(uint32_t peer) override {
+    return Succeeded(peer, table_.flush(mesh_, peer)) || gone_[peer];
+  }
+  std::optional<std::string> WhyGone(uint32_t peer) override { return gone_[peer]; }
+
+  void Leave(const std::string& /*why*/) noexcept override {
+    if (mesh_ != nullptr && generation_ == Generation() && !Exiting())
+      table_.close(std::exchange(mesh_, nullptr));
+  }
+
+ private:
+  bool Succeeded(uint32_t peer, polydev_status status) {
+    if (status != POLYDEV_OK && status != POLYDEV_NOT_READY)
+      gone_[peer] = "has died, failed or left the group (" + TakeHookReport(status) + ")";
+    return status == POLYDEV_OK;
+  }
+
+  const uint32_t generation_ = Generation();
+  polydev_transport_table table_{};
+  polydev_plugin_context* context_ = nullptr;
+  polydev_plugin_mesh* mesh_ = nullptr;
+  std::vector<std::byte> message_ = std::vector<std::byte>(sizeof(Header) + kChunk);
+  std::vector<std::optional<std::string>> gone_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> ConnectByPlugin(Bootstrap& bootstrap) {
+  auto transport = std::make_unique<PluginTransport>();
+  bootstrap.Together([&] { transport->Find(); });
+  transport->Connect(bootstrap);
+  return transport;
+}
+
+}  // namespace polydev::core

@@ -1,0 +1,80 @@
+// Collectives on two ranks, beside Open MPI's. Each side is a job of its own.
+
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <polydev/polydev.hpp>
+#include "tools/bench/collectives/timing.h"
+#include "tools/bench/figures.h"
+
+namespace polydev::bench {
+namespace {
+
+using Times = std::map<std::pair<std::string, uint64_t>, double>;
+
+Times RunJob(bool ours) {
+  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  setenv("BENCH_FOLDER", folder.c_str(), 1);
+  const char* command =
+      ours
+          ? R"(polydev="$BENCH_FOLDER/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --device cpu -- "$polydev" bench collectives --json)"
+          : R"(mpirun --allow-run-as-root -n 2 --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,vader "$BENCH_FOLDER/collectives/mpi")";
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is made of constants.
+  const std::unique_ptr<FILE, int (*)(FILE*)> job(popen(command, "r"), pclose);
+  if (!job) throw Error(POLYDEV_FAILED, std::string("cannot run ") + command);
+  Times times;
+  const nlohmann::json report = nlohmann::json::parse(job.get());
+  for (const auto& result : report.at("results"))
+    times[{result.at("op"), result.at("bytes")}] = result.at("us");
+  return times;
+}
+
+// One job gives all figures. This is the median of five of each side, in turns.
+double TimeOf(bool ours, const std::string& op, uint64_t bytes) {
+  static const std::array<std::vector<Times>, 2> jobs = [] {
+    std::array<std::vector<Times>, 2> sides;
+    for (size_t i = 0; i < 10; ++i) sides.at(i % 2).push_back(RunJob(i % 2 == 1));
+    return sides;
+  }();
+  std::vector<double> times;
+  for (const Times& job : jobs.at(ours ? 1 : 0)) times.push_back(job.at({op, bytes}));
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// Of the geometric mean over the sizes.
+void AddOne(const std::string& name, const std::string& op, const std::vector<uint64_t>& sizes,
+            double speed_up) {
+  const auto side = [=](bool ours) {
+    return [=](benchmark::State& state) {
+      double product = 1;
+      while (state.KeepRunning()) {
+        for (const uint64_t bytes : sizes) product *= TimeOf(ours, op, bytes);
+      }
+      state.counters["figure"] = std::pow(product, 1.0 / static_cast<double>(sizes.size()));
+    };
+  };
+  AddFigure({.name = name,
+             .comparison = Comparison::kCounterRatio,
+             .target = 1 / speed_up,
+             .ours = side(true),
+             .baseline = side(false),
+             .unit = "us",
+             .iterations = 1,
+             .repetitions = 2});
+}
+
+}  // namespace
+
+void AddCollectiveFigures() {
+  for (const auto& [op, speed_up] :
+       {std::pair<std::string, double>("all_reduce", 2), {"all_gather", 1.3}}) {
+    for (const uint64_t bytes : kCollectiveBytes)
+      AddOne(op + "_" + std::to_string(bytes), op, {bytes}, 1);
+    AddOne(op + "_mean", op, {kCollectiveBytes.begin(), kCollectiveBytes.end()}, speed_up);
+  }
+}
+
+}  // namespace polydev::bench
