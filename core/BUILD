@@ -9,6 +9,9 @@ shared_object(
         "-Wl,-Bsymbolic",
     ],
     version_script = "exports.lds",
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//python:__pkg__",
+    ],
     deps = ["//core/api"],
 )

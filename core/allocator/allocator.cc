@@ -11,6 +11,14 @@ namespace polydev::core {
 
 constinit PerDevice<Allocator::Slot> Allocator::slots_;
 
+Allocator::Allocator(Device& device, bool pinned) : arena_(device, pinned) {
+  if (pinned || !GetSettings().record_allocations) return;
+  constexpr size_t kMostRecords = 1'000'000;
+  Ledger::Records room;
+  room.reserve(kMostRecords);
+  arena_.ledger.StartRecording(std::move(room), kMostRecords);
+}
+
 Heap* Allocator::FindPool(uint64_t id) {
   const auto found = arena_.pools.find(id);
   return found != arena_.pools.end() ? &found->second : nullptr;

@@ -44,7 +44,7 @@ class Allocator {
   static Allocator& Of(Device& device) { return slots_.Get(device).memory.Get(device, kNo); }
   static Allocator& PinnedBy(Device& device) { return slots_.Get(device).pinned.Get(device, kYes); }
 
-  Allocator(Device& device, bool pinned) : arena_(device, pinned) {}
+  Allocator(Device& device, bool pinned);
 
   // The device must be open. The block's epoch is that of its earlier owner's work.
   [[gnu::always_inline]] Block& Allocate(const Request& request) {

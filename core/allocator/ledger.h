@@ -35,6 +35,8 @@ class Ledger {
   // `room` is empty, and has the capacity of the new recording. Returns the old one's storage.
   using Records = std::vector<polydev_memory_record>;
   Records StartRecording(Records room, size_t most);
+  bool ResumeRecording() { return recording_ = most_records_ != 0; }
+  bool recording() const { return recording_; }
   void StopRecording() { recording_ = false; }
   // Oldest first.
   Records records() const;

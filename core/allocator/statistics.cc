@@ -36,7 +36,8 @@ polydev_memory_stats ReadStats(Allocator& allocator) {
   const Ledger& ledger = arena.ledger;
   const bool paging = allocator.paging() && (arena.main.range || arena.main.regions().empty());
   polydev_memory_stats stats = {
-      .flags = paging ? uint32_t{POLYDEV_MEMORY_VIRTUAL} : 0,
+      .flags = (paging ? uint32_t{POLYDEV_MEMORY_VIRTUAL} : 0) |
+               (ledger.recording() ? uint32_t{POLYDEV_MEMORY_RECORDING} : 0),
       .allocated = ledger.allocated,
       .peak_allocated = ledger.peak_allocated,
       .reserved = ledger.reserved,
@@ -99,7 +100,7 @@ MemoryInfo QueryMemory(Device& device) {
   return info;
 }
 
-void SetRecording(Device& device, uint64_t most) {
+void SetRecording(Device& device, uint64_t most, bool resume) {
   if (most > POLYDEV_MAX_RECORDS) {
     Fail(POLYDEV_INVALID_ARGUMENT, "`most` is ", most, "; at most ", int{POLYDEV_MAX_RECORDS},
          " records can be kept");
@@ -110,7 +111,7 @@ void SetRecording(Device& device, uint64_t most) {
   const std::lock_guard guard(arena.lock);
   if (most == 0) {
     arena.ledger.StopRecording();
-  } else {
+  } else if (!resume || !arena.ledger.ResumeRecording()) {
     room = arena.ledger.StartRecording(std::move(room), most);
   }
 }

@@ -28,7 +28,7 @@ struct MemoryInfo {
 MemoryInfo QueryMemory(Device& device);
 
 // See polydev_memory_set_recording.
-void SetRecording(Device& device, uint64_t most);
+void SetRecording(Device& device, uint64_t most, bool resume);
 Ledger::Records ReadRecords(Device& device);
 
 }  // namespace polydev::core

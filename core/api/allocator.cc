@@ -74,8 +74,11 @@ polydev_status polydev_memory_summary(polydev_device* device, polydev_text_visit
               [&] { NotNull(visit, "visit")(data, Summary(DeviceOrCurrent(device)).c_str()); });
 }
 
-polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most) {
-  return Call(__func__, [&] { SetRecording(DeviceOrCurrent(device), most); });
+polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most, uint32_t flags) {
+  return Call(__func__, [&] {
+    CheckFlags(flags, POLYDEV_RECORD_RESUME);
+    SetRecording(DeviceOrCurrent(device), most, flags != 0);
+  });
 }
 
 polydev_status polydev_memory_records(polydev_device* device, polydev_record_visitor visit,

@@ -5,6 +5,7 @@
 #include "core/collective/create.h"
 #include "core/collective/rendezvous.h"
 #include "core/collective/start.h"
+#include "core/place/launcher.h"
 
 using namespace polydev::core;
 
@@ -79,6 +80,17 @@ Given Read(const polydev_collective& desc) {
 }
 
 }  // namespace
+
+polydev_status polydev_job_describe(polydev_job_info* info) {
+  return Call(__func__, [&] {
+    WriteInfo(info, "info", [] {
+      const auto launch = DetectLaunch().value_or(decltype(DetectLaunch())::value_type());
+      return polydev_job_info{.rank = launch.rank,
+                              .rank_count = launch.world_size,
+                              .local_rank = launch.local_rank.value_or(0)};
+    });
+  });
+}
 
 polydev_status polydev_group_create(const polydev_group_desc* desc, polydev_group** group) {
   return Call(

@@ -5,6 +5,7 @@
 #include "core/api/arguments.h"
 #include "core/api/call.h"
 #include "core/kernel/native_work.h"
+#include "core/memory/foreign.h"
 
 using namespace polydev::core;
 
@@ -92,4 +93,17 @@ polydev_status polydev_call_native(polydev_stream* stream, polydev_native_functi
     CallNative(StreamOrCurrent(stream), NotNull(function, "function"), std::move(owned),
                Args(uses, use_count, "uses"));
   });
+}
+
+polydev_status polydev_buffer_wrap(polydev_device* device, polydev_address address, uint64_t bytes,
+                                   polydev_release_function release, void* data,
+                                   polydev_buffer** buffer) {
+  CallbackData owner(data, release);
+  return Call(
+      __func__,
+      [&] {
+        NotNull(buffer, "buffer");
+        *buffer = GiveOut(WrapMemory(DeviceOrCurrent(device), address, bytes, std::move(owner)));
+      },
+      buffer);
 }

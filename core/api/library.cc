@@ -70,3 +70,10 @@ polydev_status polydev_range_begin(const char* name) {
 }
 
 polydev_status polydev_range_end() { return SafeCall(__func__, EndRange); }
+
+polydev_status polydev_set_interrupt(polydev_host_function check, void* data) {
+  return SafeCall(__func__, [&] {
+    ThisThread().interrupt = check;
+    ThisThread().interrupt_data = data;
+  });
+}

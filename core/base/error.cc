@@ -46,6 +46,7 @@ const char* StatusName(polydev_status status) {
     case POLYDEV_TIMEOUT: return "timeout";
     case POLYDEV_DEVICE_LOST: return "device lost";
     case POLYDEV_USED_AFTER_FORK: return "used after fork";
+    case POLYDEV_INTERRUPTED: return "interrupted";
     case POLYDEV_SHUTTING_DOWN: return "shutting down";
     case POLYDEV_FAILED: return "failed";
     default: return "unknown status";

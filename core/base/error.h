@@ -38,7 +38,7 @@ Error CurrentError();
 
 // Whether `status` is one of our error codes, as opposed to success, not ready or any other number.
 inline bool IsErrorCode(polydev_status status) {
-  return status > POLYDEV_NOT_READY && status <= POLYDEV_FAILED;
+  return status > POLYDEV_NOT_READY && status <= POLYDEV_INTERRUPTED;
 }
 
 const char* StatusName(polydev_status status);

@@ -93,6 +93,8 @@ Settings ReadSettings() {
       .validate = ReadChoice("POLYDEV_VALIDATE", {"0", "1"}, 0) == 1,
       .trace_path = Variable("POLYDEV_TRACE").value_or(""),
       .allocator = ReadAllocator(),
+      .record_allocations =
+          ReadChoice("FLAGS_record_alloc_event", {"0", "1", "false", "true"}, 0) % 2 == 1,
   };
 }
 

@@ -22,6 +22,7 @@ struct Settings {
   bool validate;           // POLYDEV_VALIDATE
   std::string trace_path;  // POLYDEV_TRACE, or empty.
   AllocatorSettings allocator;  // POLYDEV_ALLOCATOR
+  bool record_allocations;      // FLAGS_record_alloc_event
 };
 
 // Throws if a variable is malformed.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <chrono>
 #include "core/base/ref.h"
 
 namespace polydev::core {
@@ -30,6 +31,10 @@ struct alignas(64) ThreadState {
   std::optional<HookReport> hook_report;
   Device* current_device = nullptr;
   std::vector<Ref<RefCounted>> current_streams;  // By device id.
+  polydev_host_function interrupt = nullptr;
+  void* interrupt_data = nullptr;
+  std::chrono::steady_clock::time_point interrupt_asked;
+
   uint32_t range_depth = 0;
   std::vector<std::string> range_names;  // Kept only while validating or tracing.
   // Set inside a plugin's host function, where the driver must not be called: the references that

@@ -10,8 +10,10 @@
 #include <climits>
 #include <thread>
 
+#include "core/base/error.h"
 #include "core/base/process.h"
 #include "core/base/text.h"
+#include "core/base/thread_state.h"
 
 namespace polydev::core {
 namespace {
@@ -19,6 +21,16 @@ namespace {
 constexpr uint64_t kLongestSleepNs = 20'000'000;
 constexpr std::chrono::microseconds kSpinTime(50);
 constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseconds(1);
+
+void CheckInterrupt() {
+  ThreadState& thread = ThisThread();
+  if (thread.interrupt == nullptr ||
+      Clock::now() - thread.interrupt_asked < std::chrono::nanoseconds(kLongestSleepNs))
+    return;
+  if (thread.interrupt(thread.interrupt_data) != POLYDEV_OK)
+    Fail(POLYDEV_INTERRUPTED, "the wait was interrupted");
+  thread.interrupt_asked = Clock::now();
+}
 
 }  // namespace
 
@@ -28,6 +40,7 @@ std::chrono::nanoseconds Deadline::NextSleep() const {
   if (Exiting()) FailExiting();
   const auto passed =
       static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - start_).count());
+  if (passed >= kLongestSleepNs) CheckInterrupt();
   return std::chrono::nanoseconds(
       std::min(timeout_ns_ - std::min(passed, timeout_ns_), kLongestSleepNs));
 }

@@ -15,8 +15,8 @@ class Deadline {
  public:
   explicit Deadline(uint64_t timeout_ns);
 
-  // How long the next sleep may be, or 0 when the time is up. It is short enough to notice exit,
-  // which this throws for.
+  // How long the next sleep may be, or 0 when the time is up. It is short enough to notice exit
+  // and interrupts, which this throws for.
   std::chrono::nanoseconds NextSleep() const;
   bool Expired() const { return NextSleep().count() == 0; }
 

@@ -13,6 +13,8 @@
 namespace polydev::core {
 namespace {
 
+constexpr uint32_t kNoCallersMessage = 0xff;  // As a reduction, which a send has none of.
+
 // Sends and receives among the members only, so that the parent's other ranks need not call.
 class ParentBootstrap final : public Bootstrap {
  public:
@@ -24,7 +26,8 @@ class ParentBootstrap final : public Bootstrap {
   void AllGather(std::span<const std::byte> mine, std::byte* all) override {
     std::vector<Collective> operations;
     for (size_t i = 0; i < positions_.size(); ++i) {
-      const Collective common = {.width = 1, .peer = positions_[i], .count = mine.size()};
+      const Collective common = {
+          .width = 1, .reduction = kNoCallersMessage, .peer = positions_[i], .count = mine.size()};
       operations.push_back(common);
       operations.back().kind = POLYDEV_SEND;
       operations.back().input = {nullptr, reinterpret_cast<uint64_t>(mine.data()), mine.size()};
@@ -33,7 +36,12 @@ class ParentBootstrap final : public Bootstrap {
       operations.back().output = {nullptr, reinterpret_cast<uint64_t>(all + i * mine.size()),
                                   mine.size()};
     }
-    parent_.RunOnHost(operations);
+    try {
+      parent_.RunOnHost(operations, members().timeout_ns);
+    } catch (const Error& error) {
+      Fail(error.status(),
+           "the members cannot meet through their parent, which has failed too: ", error.what());
+    }
   }
 
  private:
@@ -107,7 +115,7 @@ Ref<Group> CreateSubgroup(Group& parent, Device& device, std::span<const uint32_
   const std::lock_guard guard(parent.turns().lock());
   const Deadline deadline(all.timeout_ns);
   for (Backoff backoff; !parent.turns().TryRest() ||
-                        (Validating() && parent.is_native() && !parent.checking_stream().Idle());
+                        (Validating() && parent.is_native() && !parent.host_stream().Idle());
        backoff.Pause()) {
     parent.RequireUsable();
     if (deadline.Expired())

@@ -121,12 +121,12 @@ void Group::Fail(const Error& error) noexcept {
   }
 }
 
-void Group::RunOnHost(std::span<const Collective> operations) {
+void Group::RunOnHost(std::span<const Collective> operations, uint64_t timeout_ns) {
   const auto is_staged = [](const Collective& operation) {
     return Staging::IsNeeded(operation.input) || Staging::IsNeeded(operation.output);
   };
   if (std::ranges::none_of(operations, is_staged)) {
-    host_->Run(operations, nullptr);
+    host_->Run(operations, nullptr, timeout_ns);
     return;
   }
   try {
@@ -135,7 +135,7 @@ void Group::RunOnHost(std::span<const Collective> operations) {
     Staging staging(*copier_);
     std::vector<Collective> staged;
     for (const Collective& operation : operations) staged.push_back(staging.Add(operation));
-    host_->Run(staged, &staging);
+    host_->Run(staged, &staging, timeout_ns);
     staging.Finish();
   } catch (const std::exception&) {
     Fail(CurrentError());
@@ -143,18 +143,14 @@ void Group::RunOnHost(std::span<const Collective> operations) {
   }
 }
 
-// A native stream cannot wait for the host without blocking its caller, so there the host engine
-// has a stream of the host's.
 Stream& Group::own_stream() {
-  if (!own_stream_)
-    own_stream_ = Stream::Create(native_ || !Has(device_.tables().stream) ? device_ : Host(),
-                                 POLYDEV_PRIORITY_HIGH);
+  if (!own_stream_) own_stream_ = Stream::Create(device_, POLYDEV_PRIORITY_HIGH);
   return *own_stream_;
 }
 
-Stream& Group::checking_stream() {
-  if (!checking_stream_) checking_stream_ = Stream::Create(Host(), POLYDEV_PRIORITY_NORMAL);
-  return *checking_stream_;
+Stream& Group::host_stream() {
+  if (!host_stream_) host_stream_ = Stream::Create(Host(), POLYDEV_PRIORITY_NORMAL);
+  return *host_stream_;
 }
 
 }  // namespace polydev::core

@@ -32,13 +32,18 @@ class Group final : public Resource, public Quarantined {
   }
   bool is_native() const { return native_ != nullptr; }
   // On the calling thread, and through pinned memory where that is needed.
-  void RunOnHost(std::span<const Collective> operations);
+  void RunOnHost(std::span<const Collective> operations) {
+    RunOnHost(operations, members_.timeout_ns);
+  }
+  void RunOnHost(std::span<const Collective> operations, uint64_t timeout_ns);
   // Null if the ranks are on several hosts, and only the plugin's library connects them.
   HostEngine* host() const { return host_.get(); }
 
-  // Each is made at its first use, under the turns' lock.
+  // Each is made at its first use, under the turns' lock. A native stream cannot wait for the host
+  // without blocking its caller, so on such a device the host engine has the second, which is the
+  // host's.
   Stream& own_stream();
-  Stream& checking_stream();
+  Stream& host_stream();
   Turns& turns() { return turns_; }
   Recorded last_captured;  // It needs that lock too.
 
@@ -55,7 +60,7 @@ class Group final : public Resource, public Quarantined {
   std::shared_ptr<NativeEngine> native_;
   Turns turns_;
   Ref<Stream> own_stream_;
-  Ref<Stream> checking_stream_;
+  Ref<Stream> host_stream_;
   Lock staging_lock_;
   Ref<Stream> copier_;
 };

@@ -46,7 +46,7 @@ class HostEngine::Waiter {
   static constexpr uint64_t kSpins = 200;
 
   [[gnu::noinline]] void Pause() {
-    if (spins_ == kSpins || !deadline_) deadline_.emplace(engine_.members_.timeout_ns);
+    if (spins_ == kSpins || !deadline_) deadline_.emplace(engine_.timeout_ns_);
     const Clock::duration waited = Clock::now() - deadline_->start();
     if (waited < 2ms) {
       std::this_thread::yield();
@@ -70,11 +70,12 @@ HostEngine::HostEngine(const Membership& members, Health& health,
       turn_(members.size()),
       inputs_(members.size()) {}
 
-void HostEngine::Run(std::span<const Collective> operations, Staging* staging) {
-  Execute(operations, staging, true);
+void HostEngine::Run(std::span<const Collective> operations, Staging* staging,
+                     uint64_t timeout_ns) {
+  Execute(operations, staging, true, timeout_ns);
 }
 void HostEngine::Compare(std::span<const Collective> operations) {
-  Execute(operations, nullptr, false);
+  Execute(operations, nullptr, false, members_.timeout_ns);
 }
 
 void HostEngine::Leave() noexcept {
@@ -83,12 +84,14 @@ void HostEngine::Leave() noexcept {
   if (!std::exchange(left_, true)) transport_->Leave(health_.failure()->what());
 }
 
-void HostEngine::Execute(std::span<const Collective> operations, Staging* staging, bool with_data) {
+void HostEngine::Execute(std::span<const Collective> operations, Staging* staging, bool with_data,
+                         uint64_t timeout_ns) {
   try {
     const std::lock_guard guard(lock_);
     health_.Require();
     staging_ = staging;
     with_data_ = with_data;
+    timeout_ns_ = timeout_ns;
     in_place_ = false;
     const Collective& first = operations[0];
     sequence_ += first.is_pairwise() ? 0 : 1;
@@ -103,6 +106,8 @@ void HostEngine::Execute(std::span<const Collective> operations, Staging* stagin
     Leave();
     throw;
   }
+  if (health_.failure() != nullptr) [[unlikely]]
+    Leave();  // An abort could not tell them meanwhile.
 }
 
 void HostEngine::AddFlow(std::vector<Flow>& flows, const Collective& operation, uint32_t peer,
@@ -145,6 +150,10 @@ void HostEngine::PlanCopies(const Collective& operation) {
     if (peer != members_.rank) {
       AddFlow(outgoing_, operation, peer, At(operation.input, in), sent);
       AddFlow(incoming_, operation, peer, At(operation.output, out), received);
+      if (operation.kind != POLYDEV_ALL_TO_ALL) return;
+      // In place of a root, so that a sender too learns of a receiver that expects another count.
+      outgoing_.back().header.what |= Header::What(0, 0, 0, received / operation.width);
+      incoming_.back().header.what |= Header::What(0, 0, 0, sent / operation.width);
     } else if (with_data_ && sent != 0 && At(operation.input, in) != At(operation.output, out)) {
       own_copies_.push_back({At(operation.output, out), At(operation.input, in), sent});
     }
@@ -316,6 +325,8 @@ void HostEngine::FailMismatch(const Flow& flow, const Header& theirs) const {
   differ("type", TypeName(ours.type()), TypeName(theirs.type()));
   differ("count", Concat(ours.count), Concat(theirs.count));
   differ("reduction", ReductionName(ours.reduction()), ReductionName(theirs.reduction()));
+  if (ours.kind() == POLYDEV_ALL_TO_ALL)
+    differ("count", Concat(ours.root()), Concat(theirs.root()));
   differ("root", root(ours), root(theirs));
   Fail(POLYDEV_FAILED, members_.Name(flow.peer), " has sent a message that makes no sense");
 }
@@ -361,6 +372,8 @@ void HostEngine::CheckPeers(const Deadline& deadline) {
     for (uint32_t peer = 0; peer < gone.size() && reasons.size() < 8; ++peer) {
       if (const auto& why = gone[peer]) reasons.push_back(members_.Name(peer) + " " + *why);
     }
+    std::erase_if(silent, [&](uint32_t peer) { return gone[peer].has_value(); });
+    if (!silent.empty()) reasons.push_back("nothing has come from " + members_.Name(silent));
     Fail(POLYDEV_FAILED, where(), " cannot end: ", Join(reasons, "; "));
   }
   if (stuck.empty() || !deadline.Expired()) return;

@@ -25,7 +25,7 @@ class HostEngine {
 
   // One collective, or any sends and receives. A failure is the group's. With `staging` null the
   // host can reach all of their memory.
-  void Run(std::span<const Collective> operations, Staging* staging);
+  void Run(std::span<const Collective> operations, Staging* staging, uint64_t timeout_ns);
   // Only compares the operations with the other ranks'.
   void Compare(std::span<const Collective> operations);
   // Tells the other ranks of the group's failure, unless an operation is about to.
@@ -43,7 +43,8 @@ class HostEngine {
   };
   class Waiter;
 
-  void Execute(std::span<const Collective> operations, Staging* staging, bool with_data);
+  void Execute(std::span<const Collective> operations, Staging* staging, bool with_data,
+               uint64_t timeout_ns);
   void AddFlow(std::vector<Flow>& flows, const Collective& operation, uint32_t peer,
                std::byte* data, uint64_t bytes) const;
   void PlanPairs(std::span<const Collective> operations);
@@ -76,6 +77,7 @@ class HostEngine {
   // Of the operation that runs.
   Staging* staging_ = nullptr;
   bool with_data_ = true;
+  uint64_t timeout_ns_ = 0;
   bool in_place_ = false;  // Each incoming flow overwrites the outgoing one at the same index.
   std::vector<Flow> outgoing_;
   std::vector<Flow> incoming_;

@@ -147,6 +147,10 @@ void NativeEngine::Submit(Queue& queue, std::span<const Collective> operations) 
     const std::lock_guard guard(lock_);
     pauses_.push_back(std::move(pause));
   }
+  if (Ref<Marker> begin = queue.paused() ? Ref<Marker>() : queue.Mark(0)) {
+    const std::lock_guard guard(lock_);
+    std::swap(begin_, begin);
+  }
   try {
     Batch batch(device_);
     for (const Collective& operation : operations) SubmitOne(queue, operation);
@@ -160,7 +164,7 @@ void NativeEngine::Submit(Queue& queue, std::span<const Collective> operations) 
 Ref<Marker> NativeEngine::Watch(Queue& queue) {
   Ref<Marker> end = queue.Mark(0);
   const std::lock_guard guard(lock_);
-  watched_.push_back({end, std::exchange(pauses_, {})});
+  watched_.push_back({std::exchange(begin_, {}), end, std::exchange(pauses_, {})});
   if (const Error* failure = health_->failure()) end->Abort(*failure);
   return end;
 }
@@ -177,7 +181,8 @@ void NativeEngine::Look() {
   for (; !watched_.empty() && watched_.front().end->Done(); watched_.pop_front())
     ended.push_back(std::move(watched_.front()));
   const uint64_t steps = steps_;
-  const bool busy = !watched_.empty() || steps % 2 != 0;
+  // The stream's earlier work is not the other ranks' delay.
+  const bool busy = (!watched_.empty() && watched_.front().begin->Done()) || steps % 2 != 0;
   lock.unlock();
   if (std::exchange(seen_steps_, steps) != steps || !ended.empty() || !busy || !deadline_)
     deadline_.emplace(members_.timeout_ns);

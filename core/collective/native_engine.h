@@ -55,6 +55,7 @@ class NativeEngine {
 
  private:
   struct Watched {
+    Ref<Marker> begin;
     Ref<Marker> end;
     std::vector<std::unique_ptr<FreesPaused>> pauses;
   };
@@ -79,7 +80,9 @@ class NativeEngine {
 
   Lock lock_;
   std::deque<Watched> watched_;
-  std::vector<std::unique_ptr<FreesPaused>> pauses_;  // Until the next Watch.
+  // These two wait for the next Watch.
+  std::vector<std::unique_ptr<FreesPaused>> pauses_;
+  Ref<Marker> begin_;
 
   // The watching thread's.
   bool aborted_ = false;

@@ -32,9 +32,12 @@ Staging::Copy& Staging::NewCopy(Range& range) {
 }
 
 Collective Staging::Add(Collective operation) {
-  if (IsNeeded(operation.output)) NewCopy(operation.output);
+  const bool shared =
+      Overlap(operation.input, operation.output) && operation.input.size == operation.output.size;
+  if (IsNeeded(operation.output) && !shared) NewCopy(operation.output);
   if (!IsNeeded(operation.input)) return operation;
   Copy& copy = NewCopy(operation.input);
+  if (shared) operation.output = operation.input;
   for (uint64_t done = 0; done < copy.device.size; done += kChunk) {
     const uint64_t size = std::min(kChunk, copy.device.size - done);
     DirectCopy download(copy.host->Part(done, size, ""),

@@ -73,12 +73,7 @@ class Comparison final : public PlainOperation<Comparison> {
   explicit Comparison(Ref<Work> work) : work_(std::move(work)) {}
 
   const char* name() const override { return "comparison across ranks"; }
-  void Run(Queue& /*queue*/) override {
-    try {
-      work_->group().host()->Compare(work_->operations);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is the group's failure now.
-    }
-  }
+  void Run(Queue& /*queue*/) override { work_->group().host()->Compare(work_->operations); }
 
  private:
   Ref<Work> work_;
@@ -133,10 +128,15 @@ class Launch {
         lane_(callers_.lane()),
         lock_(group_.turns().lock()),
         work_(MakeRef<Work>(group_, std::move(call.operations))) {
-    const bool own = (flags & POLYDEV_RUN_ON_STREAM) == 0 &&
-                     (!lane_ || &group_.own_stream().device() == &callers_.device());
-    stream_ = own ? &group_.own_stream() : &callers_;
-    if (own) stream_->Follow(callers_.Record(false));
+    const bool apart = native() == nullptr && Has(group_.device().tables().stream);
+    const bool own = (flags & POLYDEV_RUN_ON_STREAM) == 0;
+    if (apart) {
+      stream_ = lane_ ? &callers_ : &group_.host_stream();
+      callers_follows_ = !own && !lane_;
+    } else {
+      stream_ = own ? &group_.own_stream() : &callers_;
+    }
+    if (stream_ != &callers_) stream_->Follow(callers_.Record(false));
     if (!lane_) {
       group_.turns().Enter(*stream_);
       stream_->UsableQueue().EndEpochOfReleases();
@@ -166,9 +166,8 @@ class Launch {
   void Submit() {
     stream_->Submit(CollectiveOperation(work_), std::span<const Access>(accesses_));
     work_->must_run = !lane_;
-    if (eager_native() != nullptr && Validating() && group_.host() != nullptr)
-      group_.checking_stream().Submit(Comparison(work_),
-                                      std::span<const Access>(&accesses_.back(), 1));
+    if (compared())
+      group_.host_stream().Submit(Comparison(work_), std::span<const Access>(&accesses_.back(), 1));
   }
 
   Recorded Finish() {
@@ -183,10 +182,21 @@ class Launch {
       if (access.range.resource != nullptr) access.range.resource->RecordUse(queue, queue.epoch());
     }
     group_.turns().Leave(*stream_);
-    return {{native()->Watch(queue)}, Observing() ? NotesOf(stream_->id()) : Notes()};
+    Recorded end = {{native()->Watch(queue)}, Observing() ? NotesOf(stream_->id()) : Notes()};
+    if (!compared()) return end;
+    group_.host_stream().Follow(end);
+    return group_.host_stream().Record(false);
+  }
+
+  // It may block until the operation has ended, so all of the call's must have been submitted.
+  void HoldCallersStream(const Recorded& end) const {
+    if (callers_follows_) callers_.Follow(end);
   }
 
  private:
+  bool compared() const {
+    return eager_native() != nullptr && Validating() && group_.host() != nullptr;
+  }
   NativeEngine* native() const { return group_.NativeFor(work_->operations[0]); }
 
   Group& group_;
@@ -195,6 +205,7 @@ class Launch {
   const std::lock_guard<Lock> lock_;
   const Ref<Work> work_;
   Stream* stream_;
+  bool callers_follows_ = false;
   Ref<Buffer> spare_;
   std::vector<Access> accesses_;
 };
@@ -253,6 +264,8 @@ std::vector<Recorded> Start(std::span<GroupCall> calls, uint32_t flags) {
     }
     throw;
   }
+  auto call = order.begin();
+  for (const Launch& launch : launches) launch.HoldCallersStream(ends[*call++ - calls.data()]);
   return ends;
 }
 

@@ -27,7 +27,8 @@ enum {
   POLYDEV_DEVICE_LOST = 8,  // Never clears.
   POLYDEV_USED_AFTER_FORK = 9,
   POLYDEV_SHUTTING_DOWN = 10,
-  POLYDEV_FAILED = 11  // Any other failure.
+  POLYDEV_FAILED = 11,      // Any other failure.
+  POLYDEV_INTERRUPTED = 12  // By the caller's own check; see polydev_set_interrupt.
 };
 
 // An address in one device's memory, never 0. Offsets may be added to it within one allocation.

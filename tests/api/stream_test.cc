@@ -366,5 +366,39 @@ TEST(NativeStream, KeepsFewEventsInALongRun) {
   EXPECT_LT(SimCount(device, "events"), 100);
 }
 
+TEST(Interrupt, EndsAWaitAndLeavesTheWork) {
+  const Stream stream = Stream::Create(Device("cpu"));
+  const Gate gate(stream);
+  int checks = 0;
+  Check(Api().set_interrupt(
+      [](void* count) -> polydev_status {
+        return ++*static_cast<int*>(count) < 3 ? POLYDEV_OK : POLYDEV_FAILED;
+      },
+      &checks));
+  ExpectError(POLYDEV_INTERRUPTED, [&] { stream.Synchronize(); });
+  EXPECT_EQ(checks, 3);
+  Check(Api().set_interrupt(nullptr, nullptr));
+  gate.Open();
+  EXPECT_TRUE(stream.Synchronize());
+}
+
+TEST(WrappedMemory, IsReleasedOnceAfterItsWork) {
+  const Stream stream = Stream::Create(Device("cpu"));
+  std::array<int, 2> memory{};
+  const auto release = [](void* data) { ++static_cast<int*>(data)[1]; };
+  polydev_buffer* raw = nullptr;
+  Check(Api().buffer_wrap(stream.device().get(), reinterpret_cast<uint64_t>(memory.data()), 4,
+                          release, memory.data(), &raw));
+  const Gate gate(stream);
+  stream.Fill(Buffer::Adopt(raw), 4, 7);
+  EXPECT_EQ(memory[1], 0);
+  gate.Open();
+  stream.Synchronize();
+  EXPECT_EQ(memory, (std::array{7, 1}));
+  ExpectStatus(POLYDEV_INVALID_ARGUMENT,
+               Api().buffer_wrap(nullptr, 0, 4, release, memory.data(), &raw), {"NULL"});
+  EXPECT_EQ(memory[1], 2);
+}
+
 }  // namespace
 }  // namespace polydev::test

@@ -42,6 +42,38 @@ TEST_P(Faults, EachRankLearnsOfADisagreement) {
   });
 }
 
+TEST_P(Faults, BothEndsLearnOfUnevenCountsThatDisagree) {
+  OnRanks(2, [](const Group& group) {
+    const Buffer buffer = Put(group, Ints(8));
+    const std::array<uint64_t, 2> sent = {0, group.rank() == 0 ? 3U : 0U};
+    const std::array<uint64_t, 2> received = {group.rank() == 1 ? 2U : 0U, 0};
+    Collective uneven(POLYDEV_ALL_TO_ALL, buffer, buffer.At(16), 0, POLYDEV_INT32);
+    uneven.send_counts = sent.data();
+    uneven.receive_counts = received.data();
+    ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { group.Run(uneven); },
+                {"3 on rank 0", "2 on rank 1"});
+  });
+}
+
+TEST_P(Faults, ASubgroupWaitsForItsMembersByItsOwnTimeout) {
+  EXPECT_EQ(RunProcesses(2,
+                         [](uint32_t rank) {
+                           const Group world = Group::World();
+                           const Buffer buffer = Put(world, Ints{1});
+                           if (rank == 1) return std::this_thread::sleep_for(1500ms);
+                           ExpectError(POLYDEV_TIMEOUT,
+                                       [&] {
+                                         Group::Create({.size = sizeof(polydev_group_desc),
+                                                        .timeout_ns = 50'000'000,
+                                                        .rank_count = 2,
+                                                        .parent = world.get(),
+                                                        .ranks = world.info().ranks});
+                                       },
+                                       {"0.05 s for rank 1"});
+                         }),
+            Ints(2));
+}
+
 TEST_P(Faults, TheOthersNameAKilledRankEvenIfItsChildLives) {
   const auto statuses = RunProcesses(3, [](uint32_t rank) {
     const Group group = Group::World();

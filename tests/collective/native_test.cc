@@ -55,6 +55,28 @@ TEST_P(Local, IsDrivenByOneThreadOrByOneForEachDevice) {
         [&] { EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM, Ints{2}), Ints{8}); });
 }
 
+TEST_P(Local, IsDrivenByOneThreadWhereTheHostStandsIn) {
+  const std::vector<Group> groups = Make(":0,1");
+  const std::vector buffers = {Put(groups[0], Ints{1}), Put(groups[1], Ints{4})};
+  for (const uint32_t flags : {uint32_t{POLYDEV_RUN_ON_STREAM}, uint32_t{POLYDEV_RUN_BLOCKING}}) {
+    StartTogether({groups[0].Bind(Sum(buffers[0]).With(POLYDEV_AVG)),
+                   groups[1].Bind(Sum(buffers[1]).With(POLYDEV_AVG))},
+                  flags);
+    EXPECT_EQ(Get<int32_t>(buffers[1]), Ints{2});
+  }
+}
+
+TEST_P(Library, DoesNotCountEarlierWorkAsWaiting) {
+  SetEnv("POLYDEV_TIMEOUT", "1");
+  const Group group = Make(":0").at(0);
+  const Buffer buffer = Put(group, Ints{5});
+  Stream::Default(group.device()).CallHost([] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1300));
+  });
+  group.Run(Sum(buffer));
+  EXPECT_EQ(Get<int32_t>(buffer), Ints{5});
+}
+
 TEST_P(Local, ReachesOldNewAndRemappedPages) {
   const std::vector<Group> groups = Make(":2,0");
   EXPECT_TRUE(groups[0].device().name().ends_with(":2"));
@@ -125,9 +147,13 @@ TEST_P(Library, ReportsItsOwnErrorEvenIfItIsUnknown) {
 TEST_P(Library, ComparesTheRanksUnderValidation) {
   SetEnv("POLYDEV_VALIDATE", "1");
   OnRanks(2, [](const Group& group) {
-    const Buffer buffer = Put(group, Ints(group.rank() + 1));
+    const Buffer buffer = Put(group, Ints(size_t{4} * group.rank()));
+    for (int i = 0; i < 20; ++i) {
+      group.Start({POLYDEV_ALL_REDUCE, buffer, buffer, 0, POLYDEV_INT32});
+      group.Start({POLYDEV_ALL_REDUCE, buffer, buffer, 0, POLYDEV_INT16});
+    }
     ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { group.Run(Sum(buffer)); },
-                {"collective 1", "1 on rank 0", "2 on rank 1"});
+                {"collective 41", "0 on rank 0", "4 on rank 1"});
   });
 }
 

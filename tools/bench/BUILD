@@ -27,6 +27,7 @@ cc_binary(
         exclude = ["figures.*"],
     ),
     data = [
+        "calls.py",
         ":libpolydev_null.so",
         "//:tree",
         "//tools/bench/collectives:mpi",

@@ -1,11 +1,10 @@
 // Collectives on two ranks, beside Open MPI's. Each side is a job of its own.
 
 #include <cmath>
-#include <cstdio>
-#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <polydev/polydev.hpp>
+#include "tools/bench/child.h"
 #include "tools/bench/collectives/timing.h"
 #include "tools/bench/figures.h"
 
@@ -15,17 +14,11 @@ namespace {
 using Times = std::map<std::pair<std::string, uint64_t>, double>;
 
 Times RunJob(bool ours) {
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  setenv("BENCH_FOLDER", folder.c_str(), 1);
-  const char* command =
+  const nlohmann::json report = nlohmann::json::parse(OutputOf(
       ours
-          ? R"(polydev="$BENCH_FOLDER/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --device cpu -- "$polydev" bench collectives --json)"
-          : R"(mpirun --allow-run-as-root -n 2 --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,vader "$BENCH_FOLDER/collectives/mpi")";
-  // NOLINTNEXTLINE(bugprone-command-processor): the command is made of constants.
-  const std::unique_ptr<FILE, int (*)(FILE*)> job(popen(command, "r"), pclose);
-  if (!job) throw Error(POLYDEV_FAILED, std::string("cannot run ") + command);
+          ? R"(polydev="$BENCH/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --device cpu -- "$polydev" bench collectives --json)"
+          : R"(mpirun --allow-run-as-root -n 2 --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,vader "$BENCH/collectives/mpi")"));
   Times times;
-  const nlohmann::json report = nlohmann::json::parse(job.get());
   for (const auto& result : report.at("results"))
     times[{result.at("op"), result.at("bytes")}] = result.at("us");
   return times;

@@ -65,14 +65,14 @@ std::pair<double, std::string> Compare(const Figure& figure, const Median& ours,
     case Comparison::kExtraNanoseconds: return {ours.nanoseconds - baseline.nanoseconds, "ns more"};
     case Comparison::kSpeedUp: return {baseline.nanoseconds / ours.nanoseconds, "x as fast"};
     case Comparison::kCounterRatio: return {ours.counter / baseline.counter, "x as much"};
+    case Comparison::kCounterExtra: return {ours.counter - baseline.counter, figure.unit + " more"};
     case Comparison::kCounter: break;
   }
   return {ours.counter, figure.unit};
 }
 
 void PrintFigure(const Figure& figure, const Median& ours, const Median& baseline) {
-  const bool counter =
-      figure.comparison == Comparison::kCounter || figure.comparison == Comparison::kCounterRatio;
+  const bool counter = !figure.unit.empty();
   const bool speed_up = figure.comparison == Comparison::kSpeedUp;
   const auto [value, unit] = Compare(figure, ours, baseline);
   std::string target;

@@ -17,6 +17,7 @@ enum class Comparison : uint8_t {
   kExtraNanoseconds,  // Our time less the baseline's; the target is the most.
   kSpeedUp,           // The baseline's time over ours; the target is the least.
   kCounterRatio,      // Our counter "figure" over the baseline's; the target is the most.
+  kCounterExtra,      // Our counter "figure" less the baseline's; the target is the most.
   kCounter,           // Our counter "figure", beside the baseline's; the target is the most.
 };
 
@@ -42,6 +43,7 @@ void AddDispatchFigures();
 void AddStreamFigures();
 void AddGraphFigures();
 void AddCollectiveFigures();
+void AddPythonFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
 // `traces` are the files of allocation traces to time.

@@ -20,6 +20,7 @@ int main(int argc, char** argv) try {
   AddStreamFigures();
   AddGraphFigures();
   AddCollectiveFigures();
+  AddPythonFigures();
   AddStartUpFigures();
   AddSwitchFigures();
   AddAllocatorFigures(*traces);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <polydev/polydev.hpp>
 
+#include "tools/bench/child.h"
 #include "tools/bench/figures.h"
 
 namespace polydev::bench {
@@ -20,12 +21,7 @@ void MeasureInChild(benchmark::State& state, const std::string& place,
   const std::string command = "POLYDEV_SIM_DEVICES=1 " + assignment + " /proc/" +
                               std::to_string(getpid()) + "/exe " + kSwitchFlag + " " + place;
   while (state.KeepRunning()) {
-    // NOLINTNEXTLINE(bugprone-command-processor): the command is made of constants.
-    const std::unique_ptr<FILE, int (*)(FILE*)> child(popen(command.c_str(), "r"), pclose);
-    char line[64];
-    if (!child || std::fgets(line, sizeof line, child.get()) == nullptr)
-      throw Error(POLYDEV_FAILED, command + " failed");
-    state.counters["figure"] = std::stod(line);
+    state.counters["figure"] = std::stod(OutputOf(command));
   }
   std::filesystem::remove(trace);
 }

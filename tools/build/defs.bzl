@@ -67,6 +67,17 @@ def api_test(name, data = [], deps = [], **kwargs):
         **kwargs
     )
 
+def _copy(ctx, source, path):
+    output = ctx.actions.declare_file(ctx.label.name + "/" + path)
+    ctx.actions.run_shell(
+        inputs = [source],
+        outputs = [output],
+        arguments = [source.path, output.path],
+        command = 'cp "$1" "$2"',
+        mnemonic = "CopyIntoTree",
+    )
+    return output
+
 def _tree_impl(ctx):
     outputs = []
     for target, folder in ctx.attr.files.items():
@@ -75,19 +86,24 @@ def _tree_impl(ctx):
             below = source.basename
             if folder == "include":
                 below = source.path[source.path.rindex("/polydev/") + 1:]
-            output = ctx.actions.declare_file("/".join([ctx.label.name, folder, below]))
-            ctx.actions.run_shell(
-                inputs = [source],
-                outputs = [output],
-                arguments = [source.path, output.path],
-                command = 'cp "$1" "$2"',
-                mnemonic = "CopyIntoTree",
-            )
-            outputs.append(output)
+            outputs.append(_copy(ctx, source, folder + "/" + below))
     return DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))
 
 tree = rule(
     doc = "Lays files out in folders. They are copies, since the core looks beside its real file.",
     implementation = _tree_impl,
     attrs = {"files": attr.label_keyed_string_dict(allow_files = True)},
+)
+
+def _merged_folder_impl(ctx):
+    outputs = []
+    for source in ctx.files.srcs:
+        prefix = [start for start in ctx.attr.strip if source.short_path.startswith(start)][0]
+        outputs.append(_copy(ctx, source, ctx.attr.folder + "/" + source.short_path.removeprefix(prefix)))
+    return DefaultInfo(files = depset(outputs))
+
+merged_folder = rule(
+    doc = "Copies files into `folder`, each without the first prefix in `strip` that its path has.",
+    implementation = _merged_folder_impl,
+    attrs = {"folder": attr.string(), "srcs": attr.label_list(allow_files = True), "strip": attr.string_list()},
 )

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # ./dev and setup.sh set some variables.
 # ./dev lint and ./dev format.
 
 # Sorts the given files, or else all that git does not ignore, into arrays by language.
@@ -6,7 +6,7 @@ collect_files() {
   local file files=("$@")
   (($# > 0)) || mapfile -t files < <(git ls-files --cached --others --exclude-standard)
   ((${#files[@]} > 0)) || die "found no files to check; this needs a git checkout"
-  c_files=() c_sources=() bazel_files=() shell_files=()
+  c_files=() c_sources=() bazel_files=() shell_files=() python_files=()
   for file in "${files[@]}"; do
     if [[ ! -e $file ]]; then
       (($# == 0)) || die "$file does not exist; name files from the checkout's root" 2
@@ -15,6 +15,7 @@ collect_files() {
     case /$file in
       *.c | *.cc) c_files+=("$file") c_sources+=("$file") ;;
       *.h | *.hpp) c_files+=("$file") ;;
+      *.py) python_files+=("$file") ;;
       */BUILD | */WORKSPACE | *.bzl) bazel_files+=("$file") ;;
       *.sh | /dev | /.ci/run | */polydev-report) shell_files+=("$file") ;;
     esac
@@ -26,18 +27,19 @@ tidy_one() {
   local checks=() flags=(-std=c++20) folder output
   # The analyser takes a minute on a GoogleTest file, and trips over these other libraries' code.
   case $1 in
-    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc)
+    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | python/*)
       checks=('--checks=-clang-analyzer-*')
       ;;
     *.c) flags=(-std=c11) ;;
   esac
+  for folder in "$sdks"/../python/{include,nanobind/include}; do flags+=(-isystem "$folder"); done
   for folder in "$sdks"/*/include; do flags+=(-isystem "$folder"); done
   if [[ $1 == examples/cublas.cc ]]; then
     [[ -d $sdks/cublas ]] || { echo "Not checking $1: there is no cuBLAS" && return 0; }
     flags+=(-isystem "$sdks/cublas/toolkit")
   fi
   output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
-    -D__HIP_PLATFORM_AMD__ -DCL_TARGET_OPENCL_VERSION=300 \
+    -DOMPI_SKIP_MPICXX -D__HIP_PLATFORM_AMD__ -DCL_TARGET_OPENCL_VERSION=300 \
     -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
     grep -v 'warnings\? generated' <<<"$output"
     return 1
@@ -60,8 +62,15 @@ command_lint() {
   if ((${#shell_files[@]} > 0)); then
     shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
   fi
+  if ((${#python_files[@]} > 0)); then
+    "$python_dir/bin/ruff" format --no-cache --check "${python_files[@]}" || failed+=(ruff-format)
+    "$python_dir/bin/ruff" check --no-cache "${python_files[@]}" || failed+=(ruff)
+    use_package # It has the bindings' stub.
+    PYTHONPATH='' "$python_dir/bin/mypy" --cache-dir /dev/null "$site/polydev" python/hatch_build.py \
+      examples/python tools/bench/*.py || failed+=(mypy)
+  fi
   if ((${#c_sources[@]} > 0)); then
-    run_bazel cquery --ui_event_filters=-info --noshow_progress @sdks//:all >/dev/null
+    run_bazel cquery --ui_event_filters=-info --noshow_progress @sdks//:all + @python//:all >/dev/null
     sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/sdks
     export sdks
     export -f tidy_one
@@ -70,7 +79,7 @@ command_lint() {
       failed+=(clang-tidy)
   fi
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the format"
-  echo "Lint passed: ${#c_files[@]} C and C++, ${#bazel_files[@]} Bazel and ${#shell_files[@]} shell files"
+  echo "Lint passed: ${#c_files[@]} C and C++, ${#bazel_files[@]} Bazel, ${#python_files[@]} Python and ${#shell_files[@]} shell files"
 }
 
 command_format() {
@@ -78,4 +87,6 @@ command_format() {
   collect_files
   clang-format-22 -i "${c_files[@]}"
   run_buildifier "${bazel_files[@]}"
+  "$python_dir/bin/ruff" check --no-cache --select I --fix -q "${python_files[@]}"
+  "$python_dir/bin/ruff" format --no-cache -q "${python_files[@]}"
 }

@@ -133,12 +133,31 @@ need_test_tools() {
 
 need_bench_tools() {
   need_test_tools
+  need_python
   want_all_sdks
   optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd
   need_packages openmpi/mpi.h=libopenmpi-dev mpirun=openmpi-bin ip=iproute2 unshare=util-linux
   optionally need_packages vulkan/vulkan.h=libvulkan-dev
   optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
     --no-deps vulkan-memory-allocator=3
+}
+
+# A virtual environment with the pinned tools. Bazel builds the package for its interpreter.
+need_python() {
+  local stamp
+  python_dir=${tools_dir%/*}/python
+  stamp=$python_dir/installed-$(cksum <python/requirements.txt | cut -d ' ' -f 1)
+  if [[ ! -e $stamp ]]; then
+    need_packages python3=python3
+    python3 -c 'import ensurepip' &>/dev/null || need_packages /absent=python3-venv
+    present "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ||
+      need_packages /absent=python3-dev
+    echo "dev: installing Python's tools in $python_dir" >&2
+    { python3 -m venv "$python_dir" && "$python_dir/bin/pip" install -q -r python/requirements.txt; } >&2 ||
+      die "could not install python/requirements.txt in $python_dir"
+    touch "$stamp"
+  fi
+  export POLYDEV_PYTHON=$python_dir/bin/python
 }
 
 need_lint_tools() {

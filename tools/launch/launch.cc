@@ -12,6 +12,7 @@
 #include <optional>
 #include <polydev/polydev.hpp>
 #include <random>
+#include <thread>
 #include "tools/launch/rank.h"
 
 namespace polydev::launch {
@@ -50,33 +51,28 @@ class Job {
  public:
   explicit Job(const Options& options) {
     sigset_t handled;
-    sigset_t before;
     sigemptyset(&handled);
     for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE})
       sigaddset(&handled, number);
     (void)std::signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &handled, &before);
+    sigprocmask(SIG_BLOCK, &handled, &mask_);
     signals_ = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals_ < 0)
       throw Error(POLYDEV_FAILED, std::string("cannot watch signals: ") + std::strerror(errno));
     const std::string job = JobName(options);
     for (uint32_t rank = 0; rank < options.ranks; ++rank)
-      ranks_.emplace_back(options, rank, job, before);
+      ranks_.emplace_back(options, rank, job, mask_);
   }
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() { close(signals_); }
 
+  // The output has a thread of its own, since its reader may stall.
   int Watch() {
-    while (!ranks_.empty()) {
-      std::vector<pollfd> watched = {{signals_, POLLIN, 0}};
-      for (Rank& rank : ranks_) {
-        for (Relay& relay : rank.relays()) watched.push_back({relay.from(), POLLIN, 0});
-      }
-      poll(watched.data(), watched.size(), failed_at_ ? 50 : -1);
-      for (Rank& rank : ranks_) {
-        for (Relay& relay : rank.relays()) relay.Pump();
-      }
+    const std::jthread output([this](const std::stop_token& stop) { RelayOutput(stop); });
+    while (std::ranges::any_of(ranks_, &Rank::running)) {
+      pollfd watched = {signals_, POLLIN, 0};
+      poll(&watched, 1, failed_at_ ? 50 : -1);
       for (signalfd_siginfo signal{}; read(signals_, &signal, sizeof signal) > 0;) {
         if (signal.ssi_signo == SIGCHLD) {
           Reap(static_cast<pid_t>(signal.ssi_pid));  // The first to end.
@@ -88,11 +84,26 @@ class Job {
       }
       if (failed_at_ && Clock::now() - *failed_at_ > kGrace) SignalAll(SIGKILL);
     }
-    for (const pid_t group : failed_at_ ? ended_ : std::vector<pid_t>()) kill(-group, SIGKILL);
+    if (failed_at_) SignalAll(SIGKILL);  // They may have left children.
+    sigprocmask(SIG_SETMASK, &mask_, nullptr);
     return status_;
   }
 
  private:
+  void RelayOutput(const std::stop_token& stop) {
+    for (int last_reads = 0; last_reads < 64;
+         last_reads += stop.stop_requested() ? 1 : 0) {  // Children may write on.
+      std::vector<pollfd> watched;
+      for (Rank& rank : ranks_) {
+        for (Relay& relay : rank.relays()) {
+          if (relay.Pump(); relay.from() >= 0) watched.push_back({relay.from(), POLLIN, 0});
+        }
+      }
+      if (watched.empty()) return;
+      poll(watched.data(), watched.size(), stop.stop_requested() ? 0 : 50);
+    }
+  }
+
   void SignalAll(int signal) const {
     for (const Rank& rank : ranks_) rank.Signal(signal);
   }
@@ -102,27 +113,22 @@ class Job {
     const pid_t process = waitpid(wanted, &how, WNOHANG);
     const auto rank = std::ranges::find(ranks_, process, &Rank::process);
     if (rank == ranks_.end()) return process > 0;
-    for (Relay& relay : rank->relays()) {
-      for (int reads = 0; reads < 64 && relay.Pump();) ++reads;  // Its children may write on.
-    }
-    const uint32_t number = rank->number();
-    ranks_.erase(rank);
-    if (how != 0 || failed_at_) ended_.push_back(process);
+    rank->running = false;
     if (how == 0 || failed_at_) return true;
     status_ = WIFSIGNALED(how) ? 128 + WTERMSIG(how) : WEXITSTATUS(how);
     failed_at_ = Clock::now();
-    std::cerr << "polydev: rank " + std::to_string(number) +
+    SignalAll(SIGTERM);
+    std::cerr << "polydev: rank " + std::to_string(rank->number()) +
                      (WIFSIGNALED(how)
                           ? std::string(" was ended by a signal: ") + strsignal(WTERMSIG(how))
                           : " exited with " + std::to_string(status_)) +
-                     (ranks_.empty() ? "\n" : "; stopping the others\n");
-    SignalAll(SIGTERM);
+                     "; stopping the job\n";
     return true;
   }
 
+  sigset_t mask_;  // From before.
   int signals_;
-  std::list<Rank> ranks_;     // That have not ended.
-  std::vector<pid_t> ended_;  // Since the failure. They may have left children.
+  std::list<Rank> ranks_;
   std::optional<Clock::time_point> failed_at_;
   int status_ = 0;
 };

@@ -87,19 +87,23 @@ void Relay::Write(size_t size) {
   std::string line = label_ + pending_.substr(0, size);
   pending_.erase(0, size);
   if (!line.ends_with('\n')) line += '\n';
-  (to_ == STDOUT_FILENO ? std::cout : std::cerr) << line << std::flush;
+  for (std::string_view left = line; !left.empty();) {
+    const ssize_t count = write(to_, left.data(), left.size());
+    if (count < 0 && errno == EPIPE) kill(getpid(), SIGPIPE);  // It is passed on to the ranks.
+    if (count < 0) return;
+    left.remove_prefix(count);
+  }
 }
 
-bool Relay::Pump() {
-  if (from_ < 0) return false;
+void Relay::Pump() {
+  if (from_ < 0) return;
   std::array<char, 65536> bytes{};
   const ssize_t count = read(from_, bytes.data(), bytes.size());
   if (count == 0) Close();
-  if (count <= 0) return false;
+  if (count <= 0) return;
   pending_.append(bytes.data(), count);
   for (size_t end = 0; (end = pending_.find('\n')) != std::string::npos;) Write(end + 1);
   if (pending_.size() >= bytes.size()) Write(pending_.size());
-  return true;
 }
 
 void Relay::Close() {

@@ -20,8 +20,8 @@ class Relay {
   // Returns the pipe's other end.
   int Open(int to, std::string label);
   int from() const { return from_; }  // -1 unless it is open.
-  // Takes some of what has come, and returns whether there was any.
-  bool Pump();
+  // Takes some of what has come.
+  void Pump();
 
  private:
   void Write(size_t size);
@@ -43,6 +43,8 @@ class Rank {
   std::array<Relay, 2>& relays() { return relays_; }
   // It reaches the rank's own children too.
   void Signal(int signal) const { kill(-process_, signal); }
+
+  bool running = true;
 
  private:
   const uint32_t number_;

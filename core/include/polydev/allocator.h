@@ -15,7 +15,8 @@ POLYDEV_EXPORT void polydev_pool_release(polydev_pool* pool);
 
 // Flags of polydev_memory_stats.
 enum {
-  POLYDEV_MEMORY_VIRTUAL = 1  // The allocator uses the device's virtual memory.
+  POLYDEV_MEMORY_VIRTUAL = 1,  // The allocator uses the device's virtual memory.
+  POLYDEV_MEMORY_RECORDING = 2
 };
 
 // In bytes, unless stated. A buffer counts with its size rounded up to 256, or to the device's
@@ -113,9 +114,16 @@ typedef void (*polydev_record_visitor)(void* data, const polydev_memory_record* 
 // So many make a trace that `polydev replay` still reads.
 enum { POLYDEV_MAX_RECORDS = 10000000 };
 
+// Flags of polydev_memory_set_recording.
+enum {
+  POLYDEV_RECORD_RESUME =
+      1  // If there has been a recording, it goes on with its records and its `most`.
+};
+
 // Drops the device's records and starts anew, keeping the latest `most` of them. 0 stops recording,
 // and keeps what there is.
-POLYDEV_EXPORT polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most);
+POLYDEV_EXPORT polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most,
+                                                           uint32_t flags);
 
 // Visits the records, oldest first.
 POLYDEV_EXPORT polydev_status polydev_memory_records(polydev_device* device,

@@ -12,6 +12,16 @@ typedef struct polydev_group polydev_group;
 
 enum { POLYDEV_MAX_RANKS = 4096, POLYDEV_GROUP_ID_SIZE = 128 };
 
+typedef struct polydev_job_info {
+  uint32_t size;
+  uint32_t rank;
+  uint32_t rank_count;
+  uint32_t local_rank;  // 0 if the launcher gives none.
+} polydev_job_info;
+
+// What the launcher says of this process. Without one it is rank 0 of 1. Set `info->size` first.
+POLYDEV_EXPORT polydev_status polydev_job_describe(polydev_job_info* info);
+
 // A store that all ranks share, and in which this group's keys are new. `get` waits for its key,
 // but no longer than `timeout_ns`, after which it gives POLYDEV_TIMEOUT. Both sides know each
 // value's size.

@@ -6,12 +6,11 @@
 //  - Threads. Any function may be called from any thread, on the same objects at once.
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
 //    explains it. Flags and descriptor members that this release does not know are refused.
-//  - Ownership. A stream, event, buffer, pool, module, kernel, graph or group that a call gives out
-//  is a
-//    reference, which the caller releases once. That is safe while work is queued: the object lives
-//    on until the work ends. Releasing does not wait for it, except for a stream whose driver
-//    refuses to record an event. Retain and release ignore NULL. Devices, and strings that the
-//    library returns, last as long as the process.
+//  - Ownership. A stream, event, buffer, pool, module, kernel, graph or group that a call gives
+//    out is a reference, which the caller releases once. That is safe while work is queued: the
+//    object lives on until the work ends. Releasing does not wait for it, except for a stream whose
+//    driver refuses to record an event. Retain and release ignore NULL. Devices, and strings that
+//    the library returns, last as long as the process.
 //  - NULL. A NULL device is the thread's current device. A NULL stream is the thread's current
 //    stream on the device that the call concerns.
 //  - Callbacks. Inside one, only the functions marked "callback-safe" work, as do retain and
@@ -127,7 +126,10 @@
   X(group_release)           \
   X(group_abort)             \
   X(group_describe)          \
-  X(collectives_run)
+  X(collectives_run)         \
+  X(set_interrupt)           \
+  X(buffer_wrap)             \
+  X(job_describe)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

@@ -50,10 +50,10 @@ class Allocator {
     return detail::Gather<std::string, char>(Api().memory_summary, device_).at(0);
   }
 
-  void StartRecording(uint64_t most = 1000000) const {
-    Check(Api().memory_set_recording(device_, most));
+  void StartRecording(uint64_t most = 1000000, uint32_t flags = 0) const {
+    Check(Api().memory_set_recording(device_, most, flags));
   }
-  void StopRecording() const { Check(Api().memory_set_recording(device_, 0)); }
+  void StopRecording() const { Check(Api().memory_set_recording(device_, 0, 0)); }
   std::vector<polydev_memory_record> records() const {
     return detail::Gather<polydev_memory_record>(Api().memory_records, device_);
   }

@@ -1,0 +1,170 @@
+// Places, what is known of devices, and their generators.
+
+#include <nanobind/stl/tuple.h>
+#include "python/bindings/module.h"
+
+namespace polydev::python {
+namespace {
+
+std::string TypeOf(const Place& place) {
+  const std::string name = place.device.name();
+  return name.substr(0, name.find(':'));
+}
+
+Device WithIndex(const std::string& type, int32_t index) {
+  if (index < 0) Refuse("a device's index is " + std::to_string(index) + "; it counts from 0");
+  return Unlocked([&] { return Device(type, index); });
+}
+
+Place PlaceOf(const DeviceLike& device) {
+  return {device ? Resolve(device) : Unlocked(Device::Current)};
+}
+
+void BindPlace(nb::module_& module) {
+  nb::class_<Place>(module, "Place", "One device. Making it starts that device's backend.")
+      .def(
+          "__init__",
+          [](Place* self, const DeviceLike& device) { new (self) Place(PlaceOf(device)); },
+          "device"_a.none() = nb::none(),
+          "From text such as 'gpu:0', an index on the current type, or the current device.")
+      .def(
+          "__init__",
+          [](Place* self, const std::string& type, int32_t index) {
+            new (self) Place{WithIndex(type, index)};
+          },
+          "type"_a, "index"_a)
+      .def(
+          "get_device_id", [](const Place& self) { return self.device.properties().index; },
+          "Its index among its type's visible devices.")
+      .def("get_device_type", TypeOf, "Its type, such as 'gpu'.")
+      .def(
+          "is_cpu_place", [](const Place& self) { return TypeOf(self) == "cpu"; },
+          "Whether it is the host.")
+      .def(
+          "is_gpu_place", [](const Place& self) { return TypeOf(self) == "gpu"; },
+          "Whether its backend is the one that 'gpu' means.")
+      .def(
+          "is_xpu_place", [](const Place& self) { return TypeOf(self) == "xpu"; },
+          "Whether its plugin is named xpu.")
+      .def(
+          "is_custom_place",
+          [](const Place& self) {
+            return TypeOf(self) != "cpu" && TypeOf(self) != "gpu" && TypeOf(self) != "xpu";
+          },
+          "Whether it is none of those three.")
+      .def_prop_ro(
+          "name", [](const Place& self) { return self.device.name(); }, "Its one printed name.")
+      .def(
+          "__eq__",
+          [](const Place& self, nb::handle other) {
+            return nb::isinstance<Place>(other) && nb::cast<Place>(other).device == self.device;
+          },
+          "other"_a.none())
+      .def("__hash__",
+           [](const Place& self) { return reinterpret_cast<uintptr_t>(self.device.get()); })
+      .def("__reduce__",
+           [](const Place& self) {
+             return nb::object(
+                 nb::make_tuple(nb::type<Place>(), nb::make_tuple(self.device.name())));
+           })
+      .def("__repr__", [](const Place& self) { return "Place(" + self.device.name() + ")"; });
+}
+
+using Fact = std::tuple<std::string, std::string, nb::bytes>;
+
+std::vector<Fact> Diagnose() {
+  using Texts = std::vector<std::array<std::string, 3>>;
+  Texts texts;
+  const auto visit = [](void* data, const char* section, const char* subject, const char* text,
+                        uint32_t /*problem*/) {
+    static_cast<Texts*>(data)->push_back({section, subject, text});
+  };
+  Unlocked([&] { Check(Api().diagnose(visit, &texts)); });
+  std::vector<Fact> facts;
+  for (const auto& [section, subject, text] : texts)
+    facts.emplace_back(section, subject, nb::bytes(text.data(), text.size()));
+  return facts;
+}
+
+std::vector<std::string> BackendsWithDevices() {
+  uint32_t count = 0;
+  Check(Api().backend_count(&count));
+  std::vector<std::string> names;
+  for (uint32_t index = 0; index < count; ++index) {
+    auto info = detail::Sized<polydev_backend_info>();
+    Check(Api().backend_describe(index, &info));
+    if (info.state == POLYDEV_BACKEND_READY && info.device_count != 0)
+      names.emplace_back(info.name);
+  }
+  return names;
+}
+
+void BindGenerators(nb::module_& module) {
+  module.def(
+      "manual_seed",
+      [](uint64_t seed, const DeviceLike& device) { Generator(Resolve(device)).Seed(seed); },
+      "seed"_a, "device"_a = nb::none(), "Seeds a device's generator.");
+  module.def("manual_seed_all", Generator::SeedAll, "seed"_a, "Seeds every device's generator.");
+  module.def(
+      "get_rng_state",
+      [](const DeviceLike& device) {
+        const Generator::State state = Generator(Resolve(device)).state();
+        return nb::bytes(state.data(), state.size());
+      },
+      "device"_a = nb::none(),
+      "A generator's state, which any device, process and later release accepts.");
+  module.def(
+      "set_rng_state",
+      [](const nb::bytes& state, const DeviceLike& device) {
+        Check(Api().random_set_state(Resolve(device).get(), state.data(), state.size()));
+      },
+      "state"_a, "device"_a = nb::none(), "Restores a generator's state.");
+}
+
+}  // namespace
+
+Device Resolve(const DeviceLike& device) {
+  if (!device) return {};
+  if (const auto* place = std::get_if<Place>(&*device)) return place->device;
+  if (const auto* text = std::get_if<std::string>(&*device))
+    return Unlocked([&] { return Device(*text); });
+  return WithIndex(Device::Current().properties().backend, std::get<int32_t>(*device));
+}
+
+void BindDevices(nb::module_& module) {
+  BindPlace(module);
+  BindGenerators(module);
+  module.def("version", [] { return Api().version(); });
+  module.def("diagnose", Diagnose);
+  module.def("backends_with_devices", [] { return Unlocked(BackendsWithDevices); });
+  module.def("count_devices",
+             [](const std::string& type) { return Unlocked([&] { return Device::Count(type); }); });
+  module.def(
+      "get_device", [] { return Device::Current().name(); },
+      "The name of this thread's current device.");
+  module.def(
+      "swap_device",
+      [](const std::optional<Place>& place) {
+        polydev_device* previous = nullptr;
+        Check(Api().device_set_current(place ? place->device.get() : nullptr, &previous));
+        return previous != nullptr ? std::optional(Place{Device(previous)}) : std::nullopt;
+      },
+      "place"_a.none());
+  module.def(
+      "describe",
+      [](const DeviceLike& device) {
+        const polydev_device_properties all = Resolve(device).properties();
+        const polydev_device_info& info = *all.info;
+        return std::tuple(std::string(info.name), info.major, info.minor, info.total_memory,
+                          info.compute_units, std::string(all.backend),
+                          std::string(info.architecture), std::string(all.kernel_formats));
+      },
+      "device"_a.none());
+  module.def(
+      "synchronize",
+      [](const DeviceLike& device) { Unlocked([of = Resolve(device)] { of.Synchronize(); }); },
+      "device"_a = nb::none(),
+      "Waits for all of a device's streams, and raises the error of their work.");
+}
+
+}  // namespace polydev::python

@@ -1,0 +1,76 @@
+#include "python/bindings/tensor.h"
+
+namespace polydev::python {
+
+uint64_t BytesOf(const Type& type, const Shape& shape) {
+  int64_t bytes = type.width;
+  bool empty = false;
+  for (const size_t length : shape) {
+    empty |= length == 0;
+    if (length != 0 && __builtin_mul_overflow(bytes, length, &bytes))
+      Refuse("the shape " + Describe(shape) + " is too large");
+  }
+  return empty ? 0 : bytes;
+}
+
+std::string Describe(const Shape& shape) {
+  std::string text;
+  for (const size_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
+  return "[" + text + "]";
+}
+
+Tensor::Tensor(Buffer buffer, const Type& type, Shape shape)
+    : buffer_(std::move(buffer)), info_(buffer_.info()), type_(&type), shape_(std::move(shape)) {}
+
+Device Tensor::Host() { return Device("cpu", 0); }
+
+Tensor Tensor::Empty(const Type& type, Shape shape, Device device) {
+  Buffer buffer = Stream::Current(device).Allocate(BytesOf(type, shape));
+  return {std::move(buffer), type, std::move(shape)};
+}
+
+Tensor Tensor::To(Device device) const {
+  Tensor copy = Empty(type(), shape_, device);
+  copy.CopyFrom(*this);
+  return copy;
+}
+
+Tensor Tensor::Pin() const {
+  Tensor copy(Buffer::Pinned(place() != Host() ? place() : Device(), bytes()), type(), shape_);
+  copy.CopyFrom(*this);
+  return copy;
+}
+
+void Tensor::Fill(const Element& element) const {
+  Check(Api().fill(stream().get(), buffer_.At(0), bytes(), element.data(), type_->width, 0));
+}
+
+// Between devices it is ordered on the current streams of both. The host's ordinary memory is done
+// with when the call returns.
+void Tensor::CopyFrom(const Tensor& source) const {
+  if (type_ != source.type_ || shape_ != source.shape_)
+    Refuse(std::string("cannot copy ") + source.type_->name + Describe(source.shape_) + " into " +
+           type_->name + Describe(shape_));
+  if (info_.device == source.info_.device) {
+    const bool overlap = pinned() == source.pinned() && address() != source.address() &&
+                         address() < source.address() + bytes() &&
+                         source.address() < address() + bytes();
+    stream().Copy(buffer_, overlap ? source.To(Device(info_.device)).buffer_ : source.buffer_,
+                  bytes());
+    return;
+  }
+  const bool to_host = Device(info_.device) == Host();
+  const bool from_host = Device(source.info_.device) == Host();
+  const Stream runner = (to_host ? source : *this).stream();
+  const Stream other = (to_host ? *this : source).stream();
+  if (runner.capturing()) return runner.Copy(buffer_, source.buffer_, bytes());
+  to_host || from_host ? void(other.Synchronize()) : runner.Wait(other);
+  runner.Copy(buffer_, source.buffer_, bytes(), from_host ? POLYDEV_COPY_READ_NOW : 0);
+  if (to_host) {
+    runner.Synchronize();
+  } else if (!from_host) {
+    other.Wait(runner);
+  }
+}
+
+}  // namespace polydev::python

@@ -1,0 +1,88 @@
+"""Between tensors and NumPy's arrays. It is imported at its first use, and NumPy with it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polydev import _core
+from polydev._core import Place, Tensor
+from polydev._places import DeviceLike
+
+_MOST_PRINTED = 1000
+
+
+def name_of(dtype: Any) -> str:
+    """The name of anything that NumPy takes as a type."""
+    return str(np.dtype(dtype).name)
+
+
+def _to_bfloat16(array: NDArray[Any]) -> NDArray[np.uint16]:
+    singles = array.astype(np.float32, order="C")
+    bits = singles.view(np.uint32).astype(np.uint64)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(singles), 0x7FC0, rounded).astype(np.uint16)
+
+
+def _convert(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if array.dtype.kind == "c" and not name.startswith("complex"):
+        raise TypeError(f"complex numbers do not fit {name}")
+    if name == "bfloat16":
+        return _to_bfloat16(array)
+    if "int" in name and array.size > 0 and not np.can_cast(array.dtype, name):
+        limits = np.iinfo(name)
+        for value in (array.min().item(), array.max().item()):
+            if not math.isfinite(value) or not limits.min <= int(value) <= limits.max:
+                raise ValueError(f"{value} does not fit {name}")
+    return array.astype(name, order="C", copy=False)
+
+
+def to_tensor(data: Any, dtype: Any, place: DeviceLike) -> Tensor:
+    """See polydev.to_tensor."""
+    if isinstance(data, Tensor):
+        if dtype is None or _core.empty(0, dtype, "cpu").dtype == data.dtype:
+            return _core.empty_like(data, place=Place(place)).copy_(data)
+        data = _values(data)
+    array = np.asarray(data)
+    if array.dtype.name == "bfloat16":
+        dtype, array = dtype or "bfloat16", array.astype(np.float32)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"a tensor holds numbers of at most 64 bits, not {array.dtype}")
+    if dtype is None:
+        dtype = array.dtype.name
+        if not hasattr(data, "dtype"):
+            dtype = {"float64": "float32", "complex128": "complex64"}.get(dtype, dtype)
+    tensor = _core.empty(array.shape, dtype, place)
+    _core.upload(tensor, _convert(array, tensor.dtype).reshape(-1).view(np.uint8))
+    return tensor
+
+
+def to_numpy(tensor: Tensor) -> NDArray[Any]:
+    """See Tensor.numpy."""
+    array = np.empty(tensor.shape, "uint16" if tensor.dtype == "bfloat16" else tensor.dtype)
+    _core.download(tensor, _core.import_dlpack(array.reshape(-1).view(np.uint8), None))
+    return array
+
+
+def _values(tensor: Tensor) -> NDArray[Any]:
+    array = to_numpy(tensor)
+    if tensor.dtype != "bfloat16":
+        return array
+    return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
+
+
+def describe(tensor: Tensor) -> str:
+    """A tensor's repr. Of a large one, only the ends are fetched."""
+    pinned = ", pinned=True" if tensor.is_pinned() else ""
+    head = f"Tensor(shape={tensor.shape}, dtype={tensor.dtype}, place={tensor.place}{pinned}"
+    indent = " " * len("Tensor(")
+    if _core.current_stream(tensor.place).is_capturing():
+        return f"{head}, being captured)"
+    if tensor.size <= _MOST_PRINTED:
+        text = np.array2string(_values(tensor), separator=", ", prefix=indent)
+    else:
+        flat = tensor.reshape([-1])
+        first, last = (", ".join(map(str, _values(end))) for end in (flat[:3], flat[-3:]))
+        text = f"{'[' * len(tensor.shape)}{first}, ..., {last}{']' * len(tensor.shape)}"
+    return f"{head},\n{indent}{text})"

@@ -1,0 +1,60 @@
+"""The package's exceptions."""
+
+
+class Error(RuntimeError):
+    """Any failure of Polydev."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A malformed argument or environment variable."""
+
+
+class InvalidStateError(Error):
+    """A valid call at a moment when it cannot be made."""
+
+
+class OutOfMemoryError(Error):
+    """The message says what holds the memory."""
+
+
+class UnsupportedError(Error):
+    """The device cannot do it."""
+
+
+class UnavailableError(Error):
+    """There is no such backend, driver, device or kernel."""
+
+
+class WaitTimeoutError(Error):
+    """A rank or a stream did not come in time."""
+
+
+class DeviceLostError(Error):
+    """The device has failed for good."""
+
+
+class UsedAfterForkError(Error):
+    """The backend or group was started before this process was forked."""
+
+
+_BY_STATUS: dict[int, type[Error]] = {
+    2: InvalidArgumentError,
+    3: InvalidStateError,
+    4: OutOfMemoryError,
+    5: UnsupportedError,
+    6: UnavailableError,
+    7: WaitTimeoutError,
+    8: DeviceLostError,
+    9: UsedAfterForkError,
+}
+
+for _class in (Error, *_BY_STATUS.values()):
+    _class.__module__ = "polydev"
+
+
+def make(status: int, message: bytes) -> Error:
+    """The exception for a status of the C API, without the name of the C function."""
+    text = message.decode(errors="backslashreplace")
+    if text.startswith("polydev_"):
+        text = text.partition(": ")[2]
+    return _BY_STATUS.get(status, Error)(text)

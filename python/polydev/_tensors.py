@@ -1,0 +1,33 @@
+"""Tensors from other libraries' data."""
+
+from typing import Any
+
+from polydev import _core
+from polydev._core import Place, Tensor
+from polydev._places import DeviceLike
+
+_BACKENDS_WITH_STREAMS = {2: "cuda", 10: "rocm"}
+
+
+def to_tensor(data: Any, dtype: Any = None, place: DeviceLike = None) -> Tensor:
+    """A copy of a number, a list, a tensor or an array of any layout.
+
+    An array keeps its type. Python's floats become float32, and its integers int64.
+    """
+    from polydev import _arrays  # noqa: PLC0415 - NumPy is slow to import.
+
+    return _arrays.to_tensor(data, dtype, place)
+
+
+def from_dlpack(source: Any, place: DeviceLike = None) -> Tensor:
+    """A tensor that shares the memory of a contiguous, writable array, or of its DLPack capsule.
+
+    `place` names the device where DLPack has no code for its backend.
+    """
+    if isinstance(source, Tensor):
+        return source.reshape(source.shape)
+    if hasattr(source, "__dlpack_device__"):
+        code, index = source.__dlpack_device__()
+        if backend := _BACKENDS_WITH_STREAMS.get(code):
+            source = source.__dlpack__(stream=_core.current_stream(Place(backend, index)).native)
+    return _core.import_dlpack(source, place)

@@ -1,0 +1,93 @@
+"""Devices, streams, memory, random numbers and graphs, as in paddle.device."""
+
+from polydev._core import (
+    Event,
+    Stream,
+    current_stream,
+    empty_cache,
+    get_device,
+    get_rng_state,
+    manual_seed,
+    manual_seed_all,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    reset_max_memory_allocated,
+    reset_max_memory_reserved,
+    set_rng_state,
+    synchronize,
+    vmm_compact,
+)
+from polydev._places import (
+    device_guard,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from polydev.device._graph import Graph, is_cuda_graph_supported
+from polydev.device._inventory import (
+    device_count,
+    get_all_custom_device_type,
+    get_all_device_type,
+    get_available_custom_device,
+    get_available_device,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+)
+from polydev.device._memory import (
+    allocate_record_guard,
+    allocate_record_plot,
+    allocate_record_table,
+    memory_summary,
+)
+from polydev.device._streams import create_event, create_stream, set_stream, stream_guard
+
+__all__ = [
+    "Event",
+    "Graph",
+    "Stream",
+    "allocate_record_guard",
+    "allocate_record_plot",
+    "allocate_record_table",
+    "create_event",
+    "create_stream",
+    "current_stream",
+    "device_count",
+    "device_guard",
+    "empty_cache",
+    "get_all_custom_device_type",
+    "get_all_device_type",
+    "get_available_custom_device",
+    "get_available_device",
+    "get_device",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+    "is_cuda_graph_supported",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_summary",
+    "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
+    "set_device",
+    "set_rng_state",
+    "set_stream",
+    "stream_guard",
+    "synchronize",
+    "vmm_compact",
+]
+
+from polydev.device import cuda as cuda

@@ -1,0 +1,62 @@
+"""Groups of ranks and their collectives, as in paddle.distributed."""
+
+from polydev.distributed import stream
+from polydev.distributed._call import ReduceOp, Task
+from polydev.distributed._groups import (
+    Group,
+    ParallelEnv,
+    destroy_process_group,
+    get_rank,
+    get_world_size,
+    init_parallel_env,
+    is_initialized,
+    new_group,
+)
+from polydev.distributed._plain import (
+    P2POp,
+    all_gather,
+    all_reduce,
+    alltoall,
+    alltoall_single,
+    barrier,
+    batch_isend_irecv,
+    broadcast,
+    gather,
+    irecv,
+    isend,
+    recv,
+    reduce,
+    reduce_scatter,
+    scatter,
+    send,
+)
+
+__all__ = [
+    "Group",
+    "P2POp",
+    "ParallelEnv",
+    "ReduceOp",
+    "Task",
+    "all_gather",
+    "all_reduce",
+    "alltoall",
+    "alltoall_single",
+    "barrier",
+    "batch_isend_irecv",
+    "broadcast",
+    "destroy_process_group",
+    "gather",
+    "get_rank",
+    "get_world_size",
+    "init_parallel_env",
+    "irecv",
+    "is_initialized",
+    "isend",
+    "new_group",
+    "recv",
+    "reduce",
+    "reduce_scatter",
+    "scatter",
+    "send",
+    "stream",
+]

@@ -1,0 +1,172 @@
+"""Starting one operation, whose sides may be lists of tensors."""
+
+import enum
+from collections.abc import Sequence
+
+from polydev import _core
+from polydev._core import Event, Stream, Tensor
+from polydev._errors import InvalidStateError
+from polydev.device._streams import stream_guard
+from polydev.distributed._groups import Group, checked
+
+Tensors = Tensor | list[Tensor]
+Operation = tuple[int, Tensor | None, Tensor | None, int, int, int]
+
+_ON_STREAM = 1
+_BLOCKING = 2
+
+
+class Kind(enum.IntEnum):
+    """As in collective_types.h."""
+
+    ALL_REDUCE = 0
+    REDUCE = 1
+    BROADCAST = 2
+    ALL_GATHER = 3
+    REDUCE_SCATTER = 4
+    SEND = 5
+    RECEIVE = 6
+    ALL_TO_ALL = 7
+    GATHER = 8
+    SCATTER = 9
+    BARRIER = 10
+
+
+class ReduceOp(enum.IntEnum):
+    """How a reduction combines the ranks' values."""
+
+    SUM = 0
+    MAX = 1
+    MIN = 2
+    PROD = 3
+    AVG = 4
+
+
+class Task:
+    """An operation that has been started."""
+
+    def __init__(self, end: Event, place: _core.Place) -> None:
+        self._end = end
+        self._place = place
+
+    def wait(self) -> bool:
+        """Waits for its end, and raises its error. In a capture, the current stream waits."""
+        stream = _core.current_stream(self._place)
+        if stream.is_capturing():
+            stream.wait_event(self._end)
+        else:
+            self._end.synchronize()
+        return True
+
+    def is_completed(self) -> bool:
+        """Whether it has ended. It raises its error too."""
+        return self._end.query()
+
+
+def tensor_of(value: object) -> Tensor:
+    """The value itself, if it is a tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"expected a Tensor, not {type(value).__name__}")
+    return value
+
+
+def require(tensor: Tensor, size: int, dtype: str) -> Tensor:
+    """The tensor itself, if it has that many elements of that type."""
+    if tensor_of(tensor).size != size or tensor.dtype != dtype:
+        raise ValueError(
+            f"expected {size} elements of {dtype}, not {tensor.size} of {tensor.dtype}"
+        )
+    return tensor
+
+
+class Call:
+    """One call's group and way of running. A list passes through a flat tensor."""
+
+    def __init__(self, group: Group | None, sync_op: bool, use_calc_stream: bool) -> None:
+        if use_calc_stream and not sync_op:
+            raise InvalidStateError("use_calc_stream needs sync_op")
+        self.group = checked(group)
+        self._handle = self.group.handle()
+        self._sync = sync_op
+        self._on_stream = use_calc_stream
+        self._copies: list[tuple[Tensor, Tensor]] = []
+
+    def is_root(self, rank: int) -> bool:
+        """Whether this process is that global rank."""
+        return self.group.get_group_rank(self._peer(rank)) == self.group.rank
+
+    def _peer(self, rank: int) -> int:
+        if rank not in self.group.ranks:
+            raise ValueError(f"the global rank {rank!r} is not in {self.group}")
+        return rank
+
+    def _parts(
+        self, tensors: object, sizes: Sequence[int], dtype: str
+    ) -> tuple[Tensor, list[Tensor]]:
+        if not isinstance(tensors, list | tuple):
+            raise TypeError(f"expected a Tensor or a list of them, not {type(tensors).__name__}")
+        if len(tensors) != len(sizes):
+            raise ValueError(
+                f"expected a tensor for each of {len(sizes)} ranks, not {len(tensors)}"
+            )
+        flat = _core.empty(sum(sizes), dtype, self._handle.place)
+        parts, start = [], 0
+        for tensor, size in zip(tensors, sizes, strict=True):
+            parts.append(flat[start : start + size].reshape(require(tensor, size, dtype).shape))
+            start += size
+        return flat, parts
+
+    def input(self, tensors: Tensors | None, sizes: Sequence[int], dtype: str) -> Tensor:
+        """What holds a part of each size."""
+        if isinstance(tensors, Tensor):
+            return require(tensors, sum(sizes), dtype)
+        flat, parts = self._parts(tensors, sizes, dtype)
+        for part, tensor in zip(parts, tensors or (), strict=True):
+            part.copy_(tensor)
+        return flat
+
+    def output(self, tensors: Tensors | None, like: Sequence[Tensor]) -> Tensor:
+        """What takes a part like each of those. An empty list gets views of it."""
+        sizes = [part.size for part in like]
+        if isinstance(tensors, Tensor):
+            return require(tensors, sum(sizes), like[0].dtype)
+        if isinstance(tensors, list) and not tensors:
+            flat, parts = self._parts(like, sizes, like[0].dtype)
+            tensors.extend(parts)
+            return flat
+        flat, parts = self._parts(tensors, sizes, like[0].dtype)
+        self._copies += zip(tensors or (), parts, strict=True)
+        return flat
+
+    def operation(
+        self,
+        kind: Kind,
+        output: Tensor | None,
+        source: Tensor | None,
+        count: int,
+        op: int = ReduceOp.SUM,
+        peer: int | None = None,
+    ) -> Operation:
+        """Checks and describes one. `peer` is the root too."""
+        return kind, output, source, count, ReduceOp(op), 0 if peer is None else self._peer(peer)
+
+    def start(
+        self, *operations: Operation, sent: Sequence[int] = (), received: Sequence[int] = ()
+    ) -> Task:
+        """Starts them together."""
+        place = self._handle.place
+        current = _core.current_stream(place)
+        flags = 0
+        if self._sync:
+            flags = _ON_STREAM if self._on_stream or current.is_capturing() else _BLOCKING
+        end = self._handle.start(operations, flags, sent, received)
+        if not self._copies:
+            return Task(end, place)
+        stream = current
+        if not self._sync:
+            stream = self.group._side_stream = self.group._side_stream or Stream(place)
+            stream.wait_event(end)
+        with stream_guard(stream):
+            for tensor, part in self._copies:
+                tensor.copy_(part)
+        return Task(stream.record_event(), place)

@@ -1,0 +1,176 @@
+import ctypes
+import gc
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+from programs import run
+
+import polydev
+
+TYPES = "bool int8 uint8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()  # noqa: SIM905
+PLACES = st.sampled_from(["cpu", "sim:0", "sim:1"])
+
+
+def arrays(min_dims=0):
+    shapes = npst.array_shapes(min_dims=min_dims, max_dims=4, min_side=0, max_side=5)
+    return npst.arrays(st.sampled_from(TYPES), shapes)
+
+
+def assert_holds(tensor, array):
+    assert (tensor.shape, tensor.dtype) == (list(array.shape), array.dtype.name)
+    np.testing.assert_array_equal(tensor.numpy(), array)
+
+
+@given(arrays(), PLACES, PLACES, st.data())
+def test_an_array_of_any_layout_arrives_and_moves(array, first, second, data):
+    array = array.transpose(data.draw(st.permutations(range(array.ndim))))
+    array = np.asarray(array[data.draw(npst.basic_indices(array.shape))])
+    if data.draw(st.booleans()):
+        array = array.astype(array.dtype.newbyteorder())
+    array.flags.writeable = False
+    tensor = polydev.to_tensor(array, place=first)
+    assert_holds(tensor.to(second), array)
+    assert_holds(tensor.pin_memory().to(second).cpu(), array)
+
+
+@given(arrays(min_dims=1), PLACES, st.data())
+def test_views_share_memory_as_numpys_do(array, where, data):
+    tensor = polydev.to_tensor(array, place=where)
+    bounds = st.none() | st.integers(-7, 7)
+    for _ in range(4):
+        rows = slice(data.draw(bounds), data.draw(bounds))
+        ours, theirs = tensor[rows].reshape([array[rows].size]), array[rows].reshape(-1)
+        if data.draw(st.booleans()):
+            value = data.draw(npst.from_dtype(array.dtype))
+            ours.fill_(value)
+            theirs[...] = value
+        else:
+            start = data.draw(st.integers(0, array.size - theirs.size))
+            ours.copy_(tensor.reshape([array.size])[start : start + theirs.size])
+            theirs[...] = array.reshape(-1)[start : start + theirs.size].copy()
+        assert_holds(tensor, array)
+    for row, expected in zip(tensor, array, strict=True):
+        assert_holds(row, expected)
+
+
+def test_python_data_gets_paddles_types(place):
+    for data, dtype in [(1, "int64"), ([1.5], "float32"), ([[True]], "bool"), (1j, "complex64")]:
+        assert_holds(polydev.to_tensor(data), np.array(data, dtype))
+    assert_holds(
+        polydev.to_tensor(np.broadcast_to(2.0, (2, 2)), np.int8), np.full((2, 2), 2, "int8")
+    )
+    assert polydev.zeros(3).place == place
+    assert polydev.empty_like(polydev.zeros([2, 3], polydev.int8)).nbytes == 6
+
+
+def test_bfloat16_rounds_to_even(place):
+    assert polydev.to_tensor([257, 259, 1], "bfloat16").numpy().tolist() == [0x4380, 0x4382, 0x3F80]
+    assert polydev.full([], 259, "bfloat16").numpy() == 0x4382
+    assert "260." in repr(polydev.to_tensor(259, "bfloat16"))
+
+
+def test_prints_readably(place):
+    text = repr(polydev.to_tensor([[1, 2], [3, 4]]))
+    assert (
+        text
+        == f"Tensor(shape=[2, 2], dtype=int64, place={place},\n       [[1, 2],\n        [3, 4]])"
+    )
+    assert repr(polydev.to_tensor(np.arange(5000))).endswith("[0, 1, 2, ..., 4997, 4998, 4999])")
+
+
+@pytest.mark.parametrize(
+    ("error", "call"),
+    [
+        (ValueError, lambda: polydev.empty([-1])),
+        (ValueError, lambda: polydev.empty([2**40, 2**40])),
+        (TypeError, lambda: polydev.empty("3")),
+        (ValueError, lambda: polydev.empty([1], "uint16")),
+        (polydev.OutOfMemoryError, lambda: polydev.empty([2**50])),
+        (ValueError, lambda: polydev.full([1], 128, "int8")),
+        (ValueError, lambda: polydev.full([1], float("inf"), "int64")),
+        (TypeError, lambda: polydev.full([1], "1")),
+        (TypeError, lambda: polydev.full([1], 1j)),
+        (ValueError, lambda: polydev.rand([1], "int32")),
+        (ValueError, lambda: polydev.to_tensor([[1], [1, 2]])),
+        (ValueError, lambda: polydev.to_tensor([300], "uint8")),
+        (TypeError, lambda: polydev.to_tensor(["a"])),
+        (TypeError, lambda: polydev.to_tensor([2**70])),
+        (ValueError, lambda: polydev.zeros([4]).reshape([3, -1])),
+        (ValueError, lambda: polydev.zeros([4])[::2]),
+        (IndexError, lambda: polydev.zeros([4])[4]),
+        (TypeError, lambda: polydev.zeros([])[:]),
+        (ValueError, lambda: polydev.zeros([4]).copy_(polydev.zeros([4], "int32"))),
+        (TypeError, polydev.Tensor),
+        (ValueError, lambda: polydev.from_dlpack(np.zeros((2, 3)).T)),
+        (TypeError, lambda: polydev.from_dlpack([1])),
+        (TypeError, lambda: polydev.from_dlpack(np.broadcast_to(np.zeros(1), (1,)))),
+    ],
+)
+def test_bad_input_raises(place, error, call):
+    with pytest.raises(error):
+        call()
+
+
+@given(arrays())
+def test_dlpack_shares_memory_both_ways(array):
+    tensor = polydev.from_dlpack(array)
+    back = np.from_dlpack(tensor.fill_(1))
+    assert back.flags.writeable
+    assert back.dtype == array.dtype
+    assert (array == 1).all()
+    assert np.shares_memory(array, back) or array.size == 0
+
+
+def test_dlpack_keeps_the_memory_exactly_as_long_as_it_is_used():
+    array = np.zeros(1 << 20)
+    alive = weakref.ref(array)
+    view = polydev.from_dlpack(array)[1:]
+    del array
+    assert alive() is not None
+    back = np.from_dlpack(view.fill_(2))
+    del view
+    assert back[-1] == 2
+    del back
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_devices_memory_reaches_numpy_only_as_a_copy():
+    tensor = polydev.full([2], 3, place="sim")
+    with pytest.raises((BufferError, RuntimeError)):
+        np.from_dlpack(tensor)
+    assert np.from_dlpack(tensor, device="cpu").tolist() == [3, 3]
+    assert polydev.from_dlpack(tensor.__dlpack__(), "sim:0").data_ptr() == tensor.data_ptr()
+
+
+def test_a_kernel_runs(place):
+    Path("add.c").write_text("""
+        #include <polydev/host_kernel.h>
+        polydev_status add(const polydev_grid* grid, const polydev_host_arg* args, uint32_t count) {
+          for (uint32_t i = 0; i < grid->blocks[0]; ++i) ((int*)args[0].data)[i] += *(int*)args[1].data;
+          return count == 2 ? POLYDEV_OK : POLYDEV_FAILED;
+        }""")
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        "-I",
+        Path(polydev.__file__).parent / "include",
+        "add.c",
+        "-o",
+        "add.so",
+    )
+    kernel = polydev.Module("add.so", "host-elf").get_kernel("add")
+    values = polydev.zeros([3], "int32")
+    kernel(values, np.int32(5), grid=2)
+    kernel.launch(values[1:], ctypes.c_int(1), grid=(2, 1))
+    assert values.numpy().tolist() == [5, 6, 1]
+    with pytest.raises(TypeError, match="width"):
+        kernel(values, 5)
+    with pytest.raises(polydev.UnavailableError):
+        polydev.Module(Path("add.so").read_bytes()).get_kernel("other")
