@@ -25,9 +25,10 @@ int main() try {
       const polydev_pointer at = gradients.At(part * kPartBytes);
       stream.Copy(at, staging.At(part * kPartBytes), kPartBytes);
       // It runs on the group's own stream, behind that copy.
-      tasks.push_back(group.Start(
-          polydev::Collective(POLYDEV_ALL_REDUCE, at, at, kEach, POLYDEV_FLOAT32).With(POLYDEV_AVG),
-          stream));
+      tasks.push_back(
+          group.Start(polydev::Collective(POLYDEV_ALL_REDUCE, at, at, kEach, POLYDEV_FLOAT32)
+                          .With(POLYDEV_REDUCTION_AVG),
+                      stream));
     }
     for (const polydev::Event& task : tasks) stream.Wait(task);
     stream.Copy(staging, gradients, gradients.size());

@@ -1,14 +1,23 @@
+# What is installed, and so promised.
 filegroup(
     name = "headers",
-    srcs = glob(["polydev/**/*.h"]),
+    srcs = glob(
+        ["polydev/**/*.h"],
+        exclude = ["polydev/tables/transport.h"],
+    ),
     visibility = ["//:__pkg__"],
 )
 
 cc_library(
     name = "plugin_api",
-    hdrs = [":headers"],
+    hdrs = glob(["polydev/**/*.h"]),
     strip_include_prefix = "/plugin_api",
     visibility = ["//visibility:public"],
+)
+
+exports_files(
+    ["polydev/types.h"],
+    visibility = ["//tools/package:__pkg__"],
 )
 
 exports_files(

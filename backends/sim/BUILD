@@ -13,6 +13,12 @@ cc_library(
     deps = ["//plugin_api"],
 )
 
+cc_library(
+    name = "hook_names",
+    hdrs = ["config.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 polydev_plugin(
     name = "sim",
     srcs = glob([

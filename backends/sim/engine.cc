@@ -79,7 +79,7 @@ void Stream::BeginCapture() {
   (capture_ = std::make_shared<Capture>())->Join(*this);
 }
 
-std::shared_ptr<Capture> Stream::EndCapture() {
+std::shared_ptr<Capture> Stream::EndCapture(bool keep) {
   std::unique_lock lock(mutex_);
   std::shared_ptr<Capture> capture = capture_;
   if (!capture) device_.Violation("a stream that does not capture was to end that");
@@ -90,7 +90,7 @@ std::shared_ptr<Capture> Stream::EndCapture() {
     member->capture_ = nullptr;
     member->tails_ = {};
   }
-  if (!joined) device_.Violation("a capture ended before its streams had joined");
+  if (keep && !joined) device_.Violation("a capture ended before its streams had joined");
   return capture;
 }
 

@@ -64,7 +64,7 @@ class Stream {
   void Resume();
 
   void BeginCapture();
-  std::shared_ptr<Capture> EndCapture();
+  std::shared_ptr<Capture> EndCapture(bool keep);
 
  private:
   struct Entry {

@@ -25,7 +25,7 @@ polydev_status End(polydev_plugin_device* handle, polydev_plugin_stream* stream,
   std::shared_ptr<Capture> work;
   --Device::Of(handle).census().captures;
   const polydev_status status =
-      Guard([&] { work = StreamHandle::Of(stream).stream->EndCapture(); });
+      Guard([&] { work = StreamHandle::Of(stream).stream->EndCapture(graph != nullptr); });
   if (status != POLYDEV_OK) return status;
   return RunHook(handle, Hook::capture_end, [&](Device& device) {
     if (graph == nullptr) return;

@@ -8,12 +8,14 @@
 
 using namespace polydev::core;
 
-polydev_status polydev_pool_create(polydev_device* device, polydev_pool** pool) {
+polydev_status polydev_pool_create(const polydev_pool_desc* desc, polydev_pool** pool) {
   return Call(
       __func__,
       [&] {
         NotNull(pool, "pool");
-        *pool = GiveOut(MakeRef<Pool>(DeviceOrCurrent(device)));
+        const polydev_pool_desc given = ReadOptionalDesc(desc);
+        CheckFlags(given.flags);
+        *pool = GiveOut(MakeRef<Pool>(DeviceOrCurrent(given.device)));
       },
       pool);
 }
@@ -76,7 +78,7 @@ polydev_status polydev_memory_summary(polydev_device* device, polydev_text_visit
 
 polydev_status polydev_memory_set_recording(polydev_device* device, uint64_t most, uint32_t flags) {
   return Call(__func__, [&] {
-    CheckFlags(flags, POLYDEV_RECORD_RESUME);
+    CheckFlags(flags, POLYDEV_RECORDING_RESUME);
     SetRecording(DeviceOrCurrent(device), most, flags != 0);
   });
 }

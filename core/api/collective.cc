@@ -14,6 +14,7 @@ namespace {
 uint64_t TimeoutOr(uint64_t given, uint64_t otherwise) { return given != 0 ? given : otherwise; }
 
 Ref<Group> Create(const polydev_group_desc& desc) {
+  CheckFlags(desc.flags);
   if (std::ranges::count(
           std::array{desc.id != nullptr, desc.store != nullptr, desc.parent != nullptr}, true) > 1)
     Fail(POLYDEV_INVALID_ARGUMENT, "give only one of `id`, `store` and `parent`");
@@ -34,9 +35,11 @@ Ref<Group> Create(const polydev_group_desc& desc) {
   }
   Membership members = WholeWorld(desc.rank, desc.rank_count, timeout_ns);
   if (desc.id != nullptr) return MakeRef<Group>(device, *MeetById(std::move(members), desc.id));
-  NotNull(desc.store->set, "store->set");
-  NotNull(desc.store->get, "store->get");
-  return MakeRef<Group>(device, *BootstrapByStore(std::move(members), desc.store));
+  const polydev_store store = ReadDesc(desc.store);
+  CheckFlags(store.flags);
+  NotNull(store.set, "store->set");
+  NotNull(store.get, "store->get");
+  return MakeRef<Group>(device, *BootstrapByStore(std::move(members), &store));
 }
 
 struct Given {
@@ -46,6 +49,7 @@ struct Given {
 };
 
 Given Read(const polydev_collective& desc) {
+  CheckFlags(desc.flags);
   if (Validating()) CheckHandles(desc.input.buffer, desc.output.buffer);
   Group& group = Required(desc.group, "group");
   Stream& stream =

@@ -95,7 +95,7 @@ polydev_status polydev_call_native(polydev_stream* stream, polydev_native_functi
   });
 }
 
-polydev_status polydev_buffer_wrap(polydev_device* device, polydev_address address, uint64_t bytes,
+polydev_status polydev_buffer_wrap(const polydev_buffer_wrap_desc* desc,
                                    polydev_release_function release, void* data,
                                    polydev_buffer** buffer) {
   CallbackData owner(data, release);
@@ -103,7 +103,10 @@ polydev_status polydev_buffer_wrap(polydev_device* device, polydev_address addre
       __func__,
       [&] {
         NotNull(buffer, "buffer");
-        *buffer = GiveOut(WrapMemory(DeviceOrCurrent(device), address, bytes, std::move(owner)));
+        const polydev_buffer_wrap_desc given = ReadDesc(desc);
+        CheckFlags(given.flags);
+        *buffer = GiveOut(WrapMemory(DeviceOrCurrent(given.device), given.address, given.bytes,
+                                     std::move(owner)));
       },
       buffer);
 }

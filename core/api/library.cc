@@ -16,7 +16,7 @@ const polydev_api* polydev_get_api() {
   return &kApi;
 }
 
-const char* polydev_version() { return kVersion; }
+const char* polydev_version() { return POLYDEV_VERSION; }
 
 const char* polydev_status_name(polydev_status status) { return StatusName(status); }
 
@@ -71,9 +71,12 @@ polydev_status polydev_range_begin(const char* name) {
 
 polydev_status polydev_range_end() { return SafeCall(__func__, EndRange); }
 
-polydev_status polydev_set_interrupt(polydev_host_function check, void* data) {
+polydev_status polydev_set_interrupt(const polydev_interrupt* interrupt,
+                                     polydev_interrupt* previous) {
   return SafeCall(__func__, [&] {
-    ThisThread().interrupt = check;
-    ThisThread().interrupt_data = data;
+    const polydev_interrupt next = interrupt != nullptr ? *interrupt : polydev_interrupt{};
+    if (previous != nullptr) *previous = {ThisThread().interrupt, ThisThread().interrupt_data};
+    ThisThread().interrupt = next.check;
+    ThisThread().interrupt_data = next.data;
   });
 }

@@ -16,6 +16,28 @@ polydev_status polydev_random_seed_all(uint64_t seed) {
   return Call(__func__, [&] { SeedAll(seed); });
 }
 
+polydev_status polydev_random_get_position(polydev_device* device, uint64_t* seed,
+                                           uint64_t* offset) {
+  return Call(
+      __func__,
+      [&] {
+        NotNull(seed, "seed");
+        NotNull(offset, "offset");
+        const RandomState state = GetRandomState(DeviceOrCurrent(device));
+        if (state.capture != 0)
+          Fail(POLYDEV_INVALID_STATE,
+               "in a capture each replay has a position of its own; use polydev_random_get_state");
+        *seed = state.seed;
+        *offset = state.offset;
+      },
+      seed, offset);
+}
+
+polydev_status polydev_random_set_position(polydev_device* device, uint64_t seed, uint64_t offset) {
+  return Call(__func__,
+              [&] { SetRandomState(DeviceOrCurrent(device), {.seed = seed, .offset = offset}); });
+}
+
 polydev_status polydev_random_get_state(polydev_device* device, void* state, uint64_t capacity,
                                         uint64_t* size) {
   return Call(

@@ -21,12 +21,13 @@ polydev_status polydev_stream_create(const polydev_stream_desc* desc, polydev_st
 void polydev_stream_retain(polydev_stream* stream) { RetainHandle(stream); }
 void polydev_stream_release(polydev_stream* stream) { ReleaseHandle(__func__, stream); }
 
-polydev_status polydev_stream_describe(polydev_stream* stream, polydev_stream_desc* desc) {
+polydev_status polydev_stream_describe(polydev_stream* stream, polydev_stream_info* info) {
   const auto describe = [&] {
-    WriteInfo(desc, "desc", [&] {
+    WriteInfo(info, "info", [&] {
       const Stream& described = StreamOrCurrent(stream);
-      return polydev_stream_desc{.priority = described.priority(),
-                                 .device = ToHandle(&described.device())};
+      return polydev_stream_info{.priority = described.priority(),
+                                 .device = ToHandle(&described.device()),
+                                 .number = described.id().number};
     });
   };
   return stream != nullptr ? SafeCall(__func__, describe) : Call(__func__, describe);

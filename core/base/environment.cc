@@ -1,6 +1,7 @@
 #include "core/base/environment.h"
 
 #include <cstdlib>
+#include <cstring>
 
 #include "core/base/error.h"
 
@@ -9,6 +10,9 @@ namespace polydev::core {
 std::optional<std::string> RawVariable(const std::string& name) {
   const char* value = secure_getenv(name.c_str());
   if (value == nullptr) return std::nullopt;
+  constexpr size_t kLongest = size_t{128} << 10;  // What Linux lets a program start with.
+  if (strnlen(value, kLongest + 1) > kLongest)
+    Fail(POLYDEV_INVALID_ARGUMENT, name, " is longer than 128 KiB");
   return value;
 }
 

@@ -43,7 +43,7 @@ const char* StatusName(polydev_status status) {
     case POLYDEV_OUT_OF_MEMORY: return "out of memory";
     case POLYDEV_UNSUPPORTED: return "unsupported";
     case POLYDEV_UNAVAILABLE: return "unavailable";
-    case POLYDEV_TIMEOUT: return "timeout";
+    case POLYDEV_TIMED_OUT: return "timeout";
     case POLYDEV_DEVICE_LOST: return "device lost";
     case POLYDEV_USED_AFTER_FORK: return "used after fork";
     case POLYDEV_INTERRUPTED: return "interrupted";

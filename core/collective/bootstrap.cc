@@ -33,10 +33,10 @@ class StoreBootstrap final : public Bootstrap {
           members().timeout_ns - std::min(passed, members().timeout_ns), 1'000'000);
       const polydev_status status =
           store_->get(store_->data, key(rank).c_str(), all + rank * mine.size(), mine.size(), left);
-      status == POLYDEV_TIMEOUT ? absent.push_back(rank) : Require(status, "get");
+      status == POLYDEV_TIMED_OUT ? absent.push_back(rank) : Require(status, "get");
     }
     if (!absent.empty())
-      Fail(POLYDEV_TIMEOUT, members().Name(absent), " did not join within ", deadline.Describe());
+      Fail(POLYDEV_TIMED_OUT, members().Name(absent), " did not join within ", deadline.Describe());
   }
 
  private:

@@ -2,6 +2,7 @@
 #ifndef POLYDEV_CORE_COLLECTIVE_BOOTSTRAP_H_
 #define POLYDEV_CORE_COLLECTIVE_BOOTSTRAP_H_
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -31,6 +32,9 @@ class Bootstrap {
     static_assert(std::is_trivially_copyable_v<Value>);
     std::vector<Value> all(members_.size());
     AllGather(std::as_bytes(std::span(&mine, 1)), reinterpret_cast<std::byte*>(all.data()));
+    const auto bytes = [](const Value& value) { return std::as_bytes(std::span(&value, 1)); };
+    if (!std::ranges::equal(bytes(all[members_.rank]), bytes(mine)))
+      Fail(POLYDEV_FAILED, "what this rank sent to make the group has come back changed");
     return all;
   }
 

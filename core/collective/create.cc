@@ -119,7 +119,7 @@ Ref<Group> CreateSubgroup(Group& parent, Device& device, std::span<const uint32_
        backoff.Pause()) {
     parent.RequireUsable();
     if (deadline.Expired())
-      Fail(POLYDEV_TIMEOUT, "the parent's earlier operations did not end within ",
+      Fail(POLYDEV_TIMED_OUT, "the parent's earlier operations did not end within ",
            deadline.Describe());
   }
   ParentBootstrap bootstrap({own, {ranks.begin(), ranks.end()}, timeout_ns}, parent,
@@ -143,7 +143,7 @@ std::vector<Ref<Group>> CreateLocalGroups(std::string_view places, uint32_t capa
   const auto size = static_cast<uint32_t>(devices.size());
   std::vector<Ref<Group>> groups(size);
   LocalStore store;
-  const polydev_store calls = {&store, LocalStore::Set, LocalStore::Get};
+  const polydev_store calls = {sizeof calls, 0, &store, LocalStore::Set, LocalStore::Get};
   const auto join = [&](uint32_t rank) {
     try {
       const CallScope scope(ThisThread(), "polydev_group_create_local");

@@ -377,7 +377,7 @@ void HostEngine::CheckPeers(const Deadline& deadline) {
     Fail(POLYDEV_FAILED, where(), " cannot end: ", Join(reasons, "; "));
   }
   if (stuck.empty() || !deadline.Expired()) return;
-  Fail(POLYDEV_TIMEOUT, where(), " has waited ", deadline.Describe(), " for ",
+  Fail(POLYDEV_TIMED_OUT, where(), " has waited ", deadline.Describe(), " for ",
        members_.Name(silent.empty() ? stuck : silent), " (POLYDEV_TIMEOUT, or the group's own)");
 }
 

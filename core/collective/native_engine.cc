@@ -16,7 +16,8 @@ bool IsComplex(uint32_t type) { return type == POLYDEV_COMPLEX64 || type == POLY
 
 // Sums of complex numbers are those of twice as many real ones.
 uint32_t RealType(const Collective& operation) {
-  if (!IsComplex(operation.type) || operation.reduction == POLYDEV_PROD) return operation.type;
+  if (!IsComplex(operation.type) || operation.reduction == POLYDEV_REDUCTION_PROD)
+    return operation.type;
   return operation.type == POLYDEV_COMPLEX64 ? POLYDEV_FLOAT32 : POLYDEV_FLOAT64;
 }
 
@@ -109,7 +110,7 @@ void NativeEngine::SubmitOne(Queue& queue, const Collective& operation) {
   const uint64_t out = operation.output.address;
   if (operation.kind == POLYDEV_BARRIER) {
     Run(queue, {.kind = POLYDEV_ALL_REDUCE,
-                .reduction = POLYDEV_MAX,
+                .reduction = POLYDEV_REDUCTION_MAX,
                 .count = 1,
                 .input = token_->range().address,
                 .output = token_->range().address});
@@ -189,7 +190,7 @@ void NativeEngine::Look() {
   if (aborted_) return;
   device_.Check(table().check(device_.handle(), communicator_), "check (collective)");
   if (deadline_->Expired())
-    device_.Fail(POLYDEV_TIMEOUT, "a collective has waited ", deadline_->Describe(),
+    device_.Fail(POLYDEV_TIMED_OUT, "a collective has waited ", deadline_->Describe(),
                  " for the other ranks; POLYDEV_VALIDATE=1 names them");
 }
 

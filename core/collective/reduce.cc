@@ -57,12 +57,12 @@ struct Complex {
 
 template <uint32_t kReduction, class Sum>
 [[gnu::always_inline]] inline Sum Combine(Sum a, Sum b) {
-  if constexpr (kReduction == POLYDEV_MAX) {
+  if constexpr (kReduction == POLYDEV_REDUCTION_MAX) {
     return a > b || a != a ? a : b;  // NOLINT(misc-redundant-expression): NaN wins.
-  } else if constexpr (kReduction == POLYDEV_MIN) {
+  } else if constexpr (kReduction == POLYDEV_REDUCTION_MIN) {
     return a < b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
   } else {
-    return static_cast<Sum>(kReduction == POLYDEV_PROD ? a * b : a + b);
+    return static_cast<Sum>(kReduction == POLYDEV_REDUCTION_PROD ? a * b : a + b);
   }
 }
 
@@ -84,7 +84,7 @@ template <class Format, uint32_t kReduction, size_t kCount>
       sums[i] = Combine<kReduction>(sums[i], load(inputs[other], i));
   }
   for (size_t i = 0; i < kCount; ++i) {
-    if constexpr (kReduction == POLYDEV_AVG)
+    if constexpr (kReduction == POLYDEV_REDUCTION_AVG)
       sums[i] = sums[i] /
                 static_cast<std::conditional_t<std::is_class_v<Sum>, size_t, Sum>>(inputs.size());
     const Stored value = Format::Store(sums[i]);
@@ -130,11 +130,11 @@ Reducer Choose() {
 template <class Format, class Wrapping = Format, class Exact = Format>
 Reducer ChooseReal(uint32_t reduction) {
   switch (reduction) {
-    case POLYDEV_SUM: return Choose<Wrapping, POLYDEV_SUM>();
-    case POLYDEV_MAX: return Choose<Format, POLYDEV_MAX>();
-    case POLYDEV_MIN: return Choose<Format, POLYDEV_MIN>();
-    case POLYDEV_PROD: return Choose<Wrapping, POLYDEV_PROD>();
-    default: return Choose<Exact, POLYDEV_AVG>();
+    case POLYDEV_REDUCTION_SUM: return Choose<Wrapping, POLYDEV_REDUCTION_SUM>();
+    case POLYDEV_REDUCTION_MAX: return Choose<Format, POLYDEV_REDUCTION_MAX>();
+    case POLYDEV_REDUCTION_MIN: return Choose<Format, POLYDEV_REDUCTION_MIN>();
+    case POLYDEV_REDUCTION_PROD: return Choose<Wrapping, POLYDEV_REDUCTION_PROD>();
+    default: return Choose<Exact, POLYDEV_REDUCTION_AVG>();
   }
 }
 
@@ -148,8 +148,9 @@ Reducer ChooseInteger(uint32_t reduction) {
 template <class Real>
 Reducer ChooseComplex(uint32_t reduction) {
   using Format = Plain<Complex<Real>>;
-  if (reduction == POLYDEV_SUM) return Choose<Format, POLYDEV_SUM>();
-  return reduction == POLYDEV_PROD ? Choose<Format, POLYDEV_PROD>() : Choose<Format, POLYDEV_AVG>();
+  if (reduction == POLYDEV_REDUCTION_SUM) return Choose<Format, POLYDEV_REDUCTION_SUM>();
+  return reduction == POLYDEV_REDUCTION_PROD ? Choose<Format, POLYDEV_REDUCTION_PROD>()
+                                             : Choose<Format, POLYDEV_REDUCTION_AVG>();
 }
 
 }  // namespace
@@ -174,8 +175,10 @@ const char* ReductionName(uint32_t reduction) {
 
 bool CanReduce(uint32_t type, uint32_t reduction) {
   if (type == POLYDEV_COMPLEX64 || type == POLYDEV_COMPLEX128)
-    return reduction == POLYDEV_SUM || reduction == POLYDEV_PROD || reduction == POLYDEV_AVG;
-  return type <= POLYDEV_BOOL && reduction <= (type == POLYDEV_BOOL ? POLYDEV_PROD : POLYDEV_AVG);
+    return reduction == POLYDEV_REDUCTION_SUM || reduction == POLYDEV_REDUCTION_PROD ||
+           reduction == POLYDEV_REDUCTION_AVG;
+  return type <= POLYDEV_BOOL &&
+         reduction <= (type == POLYDEV_BOOL ? POLYDEV_REDUCTION_PROD : POLYDEV_REDUCTION_AVG);
 }
 
 Reducer ReducerFor(uint32_t type, uint32_t reduction) {
@@ -192,8 +195,9 @@ Reducer ReducerFor(uint32_t type, uint32_t reduction) {
     case POLYDEV_COMPLEX64: return ChooseComplex<float>(reduction);
     case POLYDEV_COMPLEX128: return ChooseComplex<double>(reduction);
     default:
-      return reduction == POLYDEV_SUM || reduction == POLYDEV_MAX ? Choose<Bool, POLYDEV_MAX>()
-                                                                  : Choose<Bool, POLYDEV_MIN>();
+      return reduction == POLYDEV_REDUCTION_SUM || reduction == POLYDEV_REDUCTION_MAX
+                 ? Choose<Bool, POLYDEV_REDUCTION_MAX>()
+                 : Choose<Bool, POLYDEV_REDUCTION_MIN>();
   }
 }
 

@@ -84,7 +84,7 @@ class Star final : public Bootstrap {
   }
 
   void Require(polydev_status status, uint32_t rank, const Deadline& deadline) const {
-    if (status == POLYDEV_TIMEOUT)
+    if (status == POLYDEV_TIMED_OUT)
       Fail(status, members().Name(rank), " did not answer within ", deadline.Describe(),
            " while the group was made");
     if (status != POLYDEV_OK)
@@ -164,7 +164,7 @@ class Star final : public Bootstrap {
       for (uint32_t rank = 1; rank < members().size(); ++rank) {
         if (!sockets_[rank]) absent.push_back(rank);
       }
-      Fail(POLYDEV_TIMEOUT, members().Name(absent), " did not join within ", deadline.Describe());
+      Fail(POLYDEV_TIMED_OUT, members().Name(absent), " did not join within ", deadline.Describe());
     }
   }
 
@@ -181,7 +181,7 @@ class Star final : public Bootstrap {
         turned_away = true;
       }
       if (deadline.Expired()) {
-        Fail(POLYDEV_TIMEOUT, "rank 0 did not join within ", deadline.Describe(), ", at ",
+        Fail(POLYDEV_TIMED_OUT, "rank 0 did not join within ", deadline.Describe(), ", at ",
              endpoint.ToString(),
              turned_away ? "; another job's rank 0 is there, so compare POLYDEV_JOB" : "");
       }

@@ -194,7 +194,7 @@ void HandOut(const Descriptor& listener, const Descriptor& file, const Membershi
     const Descriptor rank = TryAccept(listener);
     if (rank && SendDescriptor(rank, file)) ++served;
     if (!rank && deadline.Expired())
-      Fail(POLYDEV_TIMEOUT, "not every rank fetched the shared memory within ",
+      Fail(POLYDEV_TIMED_OUT, "not every rank fetched the shared memory within ",
            deadline.Describe());
   }
 }

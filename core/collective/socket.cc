@@ -203,7 +203,7 @@ std::optional<size_t> ReadSome(const Descriptor& socket, std::span<std::byte> by
 polydev_status ReadAll(const Descriptor& socket, std::span<std::byte> bytes,
                        const Deadline& deadline) {
   while (!bytes.empty()) {
-    if (!Await(socket, POLLIN, deadline)) return POLYDEV_TIMEOUT;
+    if (!Await(socket, POLLIN, deadline)) return POLYDEV_TIMED_OUT;
     const std::optional<size_t> count = ReadSome(socket, bytes);
     if (!count) return POLYDEV_UNAVAILABLE;
     bytes = bytes.subspan(*count);
@@ -214,7 +214,7 @@ polydev_status ReadAll(const Descriptor& socket, std::span<std::byte> bytes,
 polydev_status WriteAll(const Descriptor& socket, std::span<const std::byte> bytes,
                         const Deadline& deadline) {
   while (!bytes.empty()) {
-    if (!Await(socket, POLLOUT, deadline)) return POLYDEV_TIMEOUT;
+    if (!Await(socket, POLLOUT, deadline)) return POLYDEV_TIMED_OUT;
     const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN && errno != EINTR) return POLYDEV_UNAVAILABLE;
     bytes = bytes.subspan(std::max<ssize_t>(count, 0));

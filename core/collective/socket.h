@@ -51,7 +51,7 @@ Endpoint OwnEnd(const Descriptor& socket);
 // Returns the bytes that have come so far, or nothing once the other end has closed.
 std::optional<size_t> ReadSome(const Descriptor& socket, std::span<std::byte> bytes);
 
-// These give POLYDEV_OK, POLYDEV_TIMEOUT or, if the other end has closed, POLYDEV_UNAVAILABLE.
+// These give POLYDEV_OK, POLYDEV_TIMED_OUT or, if the other end has closed, POLYDEV_UNAVAILABLE.
 polydev_status ReadAll(const Descriptor& socket, std::span<std::byte> bytes,
                        const Deadline& deadline);
 polydev_status WriteAll(const Descriptor& socket, std::span<const std::byte> bytes,

@@ -58,7 +58,7 @@ Staging::Copy* Staging::Containing(uint64_t address) {
 void Staging::Await(Marker& marker) {
   const Deadline deadline(GetSettings().timeout_ns);
   if (!marker.Wait(deadline))
-    marker.device().Fail(POLYDEV_TIMEOUT, "a copy did not end within ", deadline.Describe());
+    marker.device().Fail(POLYDEV_TIMED_OUT, "a copy did not end within ", deadline.Describe());
   marker.ThrowFailure();
 }
 

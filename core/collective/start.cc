@@ -262,6 +262,8 @@ std::vector<Recorded> Start(std::span<GroupCall> calls, uint32_t flags) {
     for (const Launch& launch : launches) {
       if (submitted != 0) launch.group().Fail(CurrentError());
     }
+    // A hook also fails once an earlier failure has aborted its communicator. That is the cause.
+    for (const Launch& launch : launches) launch.group().RequireUsable();
     throw;
   }
   auto call = order.begin();

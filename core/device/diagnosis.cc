@@ -30,7 +30,7 @@ void AddOutcome(Facts& facts, const char* section, const std::string& subject, c
 void AddVersions(Facts& facts) {
   utsname system = {};
   uname(&system);
-  facts.push_back({"Versions", "Polydev", Concat(kVersion, ", ", CoreLibraryPath())});
+  facts.push_back({"Versions", "Polydev", Concat(POLYDEV_VERSION, ", ", CoreLibraryPath())});
   facts.push_back({"Versions", "system",
                    Concat(system.sysname, " ", system.release, " ", system.machine, ", glibc ",
                           gnu_get_libc_version())});

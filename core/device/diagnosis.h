@@ -7,8 +7,6 @@
 
 namespace polydev::core {
 
-inline constexpr const char* kVersion = "0.1.0";
-
 struct Fact {
   const char* section;
   std::string subject;

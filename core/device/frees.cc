@@ -44,7 +44,7 @@ FreesPaused::FreesPaused(Device& device) : device_(device) {
     const Deadline deadline(GetSettings().timeout_ns);
     for (Backoff backoff; state.permits != 0; backoff.Pause()) {
       if (deadline.Expired())
-        device.Fail(POLYDEV_TIMEOUT,
+        device.Fail(POLYDEV_TIMED_OUT,
                     "its driver did not return from an allocation or a free within ",
                     deadline.Describe());
     }

@@ -42,6 +42,7 @@ class Recording::Branch final : public Lane {
   Ref<Queue> real;
   size_t index = 0;
   Position position;
+  bool captured = false;  // Whether the driver has taken it into the capture.
 
  private:
   Ref<Marker> Record(uint32_t /*flags*/) override { return recording_.Mark(*this); }
@@ -242,6 +243,7 @@ void Recording::Wait(Branch& branch, const Point& point) {
       device().Check(device().tables().stream.stream_wait_event(
                          device().handle(), branch.real->handle(), point.handle()),
                      "stream_wait_event");
+    branch.captured = true;
     branch.position.Merge(point.position);
   } catch (const std::exception& error) {
     Spoil(error.what());
@@ -267,6 +269,7 @@ void Recording::EndNatively(bool keep) {
   // What a framework has launched on the others since they joined is part of the graph too.
   std::exception_ptr failure;
   for (const Ref<Branch>& branch : std::span(branches_).subspan(1)) {
+    if (!branch->captured) continue;
     try {
       native_events_.emplace_back();
       native_events_.back() = NativeMarker::Record(owner, branch->real->handle(), 0);

@@ -10,12 +10,6 @@ cc_library(
     hdrs = [":headers"],
     linkopts = ["-ldl"],
     strip_include_prefix = "/core/include",
-    visibility = [
-        "//core:__subpackages__",
-        "//examples:__subpackages__",
-        "//python:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools:__subpackages__",
-    ],
+    visibility = ["//visibility:public"],
     deps = ["//plugin_api"],
 )

@@ -12,6 +12,7 @@ PlaceSet ParsePlaceSet(std::string_view text) {
     Fail(POLYDEV_INVALID_ARGUMENT, "the places ", Quote(text), " ", why,
          "; expected a set such as gpu:0,2 or gpu:{0-3}");
   };
+  if (text.size() > 4096) refuse("are longer than 4096 characters");
   const std::vector<std::string_view> halves = Split(Trim(text), ':');
   if (halves.size() != 2 || !IsValidType(halves[0])) refuse("are malformed");
   std::string_view list = halves[1];

@@ -2,6 +2,7 @@
 
 #include <polydev/device.h>
 
+#include "core/base/log.h"
 #include "core/base/sized.h"
 #include "core/base/text.h"
 #include "core/registry/plugin.h"
@@ -16,11 +17,20 @@ class TableReader {
 
   // Copies the table, if the plugin has it, and makes it the one that Require speaks of.
   template <class Table>
-  bool Read(const char* name, Table& table) {
+  bool Read(const char* name, Table& table, uint32_t known_flags = 0) {
     const void* theirs =
         plugin_.get_table != nullptr ? plugin_.get_table(context_, ordinal_, name) : nullptr;
     if (theirs == nullptr) return false;
     table = CopySized<Table>(theirs);
+    uint32_t flags = 0;
+    if constexpr (requires { table.flags; }) flags = table.flags;
+    if constexpr (requires { table.reserved; }) flags = table.reserved;
+    if ((flags & ~known_flags) != 0) {
+      Log(POLYDEV_LOG_WARN, plugin_.name, "'s table ", name,
+          " has flags of a later release of Polydev, and is left unused");
+      table = {};
+      return false;
+    }
     name_ = name;
     return true;
   }
@@ -64,7 +74,8 @@ Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context,
   }
   if (reader.Read(POLYDEV_TABLE_MEMORY_INFO, t.memory_info))
     reader.Require({M(t.memory_info, query)});
-  if (auto& pages = t.virtual_memory; reader.Read(POLYDEV_TABLE_VIRTUAL_MEMORY, pages)) {
+  if (auto& pages = t.virtual_memory;
+      reader.Read(POLYDEV_TABLE_VIRTUAL_MEMORY, pages, POLYDEV_VIRTUAL_MEMORY_OPT_IN)) {
     reader.Require({M(pages, page_size), M(pages, reserve), M(pages, unreserve),
                     M(pages, page_create), M(pages, page_release), M(pages, map),
                     M(pages, set_access), M(pages, unmap)});
@@ -74,7 +85,7 @@ Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context,
                     M(t.kernel, kernel_find), M(t.kernel, launch)});
   }
   if (reader.Read(POLYDEV_TABLE_RANDOM, t.random)) reader.Require({M(t.random, draw)});
-  if (Has(t.host_function) && reader.Read(POLYDEV_TABLE_GRAPH, t.graph)) {
+  if (Has(t.host_function) && reader.Read(POLYDEV_TABLE_GRAPH, t.graph, POLYDEV_GRAPH_IDLE_FIRST)) {
     reader.Require({M(t.graph, capture_begin), M(t.graph, capture_end), M(t.graph, launch),
                     M(t.graph, destroy)});
   }

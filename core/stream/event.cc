@@ -45,7 +45,7 @@ void Event::Synchronize(const Deadline& deadline) {
   ObserveHostWait([&] { return record.notes; }, deadline,
                   [&] {
                     if (!awaited->Wait(deadline)) {
-                      awaited->device().Fail(POLYDEV_TIMEOUT, "an event did not complete within ",
+                      awaited->device().Fail(POLYDEV_TIMED_OUT, "an event did not complete within ",
                                              deadline.Describe(), "; it can be waited for again");
                     }
                   });
@@ -55,7 +55,7 @@ void Event::Synchronize(const Deadline& deadline) {
 Recorded Event::TimedSnapshot(const char* which) {
   if (!timed_)
     Fail(POLYDEV_INVALID_ARGUMENT, "the ", which,
-         " event was created without POLYDEV_EVENT_TIMING");
+         " event was created without POLYDEV_EVENT_TIMING, which Python calls enable_timing");
   Recorded record = Snapshot();
   if (!record.point.marker)
     Fail(POLYDEV_INVALID_STATE, "the ", which, " event has never been recorded");

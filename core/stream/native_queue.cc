@@ -76,7 +76,7 @@ class NativeQueue final : public Queue {
   void Block(Marker& marker, std::string_view what) const {
     const Deadline deadline(GetSettings().timeout_ns);
     if (marker.Wait(deadline)) return;
-    device().Fail(POLYDEV_TIMEOUT, "this call has to wait on the host for ", what,
+    device().Fail(POLYDEV_TIMED_OUT, "this call has to wait on the host for ", what,
                   ", which did not end within ", deadline.Describe(), " (POLYDEV_TIMEOUT)");
   }
 

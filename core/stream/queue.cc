@@ -61,7 +61,7 @@ Queue::Outcome Queue::Await(const Deadline& deadline) {
   const bool ended = !fence.marker || fence.marker->Wait(deadline);
   DropReached();
   if (!ended) {
-    device_.Fail(POLYDEV_TIMEOUT, "a stream's work did not end within ", deadline.Describe(),
+    device_.Fail(POLYDEV_TIMED_OUT, "a stream's work did not end within ", deadline.Describe(),
                  "; it goes on, and can be waited for again");
   }
   // Another thread may have been first to find that the work has ended, and is still releasing.

@@ -4,6 +4,9 @@
 // A draw with a seed and an offset takes the blocks offset, offset + 1, ... of Philox4x32-10. The
 // key is the seed's low and high half; a counter is the block number's low and high half, and two
 // zeroes. A block gives four values of 32 bits, or two of 64.
+//
+// The functions for callers are polydev_philox, polydev_philox_at, polydev_draw_width and
+// polydev_draw_block. The others may change.
 #ifndef POLYDEV_PHILOX_H_
 #define POLYDEV_PHILOX_H_
 
@@ -171,5 +174,14 @@ static inline polydev_drawn polydev_draw_block(polydev_u64 seed, polydev_u64 num
 #endif
   return drawn;
 }
+
+#undef POLYDEV_DEFINE_VALUES
+#undef POLYDEV_HAS_F64
+#undef POLYDEV_SQRT_f32
+#undef POLYDEV_SQRT_f64
+#undef POLYDEV_HALF_PI_f32
+#undef POLYDEV_HALF_PI_f64
+#undef POLYDEV_LN_2_f32
+#undef POLYDEV_LN_2_f64
 
 #endif  // POLYDEV_PHILOX_H_

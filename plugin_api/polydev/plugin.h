@@ -111,7 +111,8 @@ typedef struct polydev_plugin {
 
   // Returns a device's table by its versioned name, or NULL, without opening the device. A table
   // starts with its uint32_t size and lives as long as the process. Names that begin "polydev."
-  // are ours; frameworks can ask for any other.
+  // are ours; frameworks can ask for any other. The core does without a table of ours whose
+  // `flags` or `reserved` have a bit that it does not know.
   const void* (*get_table)(polydev_plugin_context* context, uint32_t ordinal, const char* name);
 
   const char* version;  // Of the plugin, for `polydev doctor`.

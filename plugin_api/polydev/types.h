@@ -1,12 +1,18 @@
 // The types that the plugin ABI and the framework API share.
 //
 // A struct whose first member is `size` only ever grows at its end. Whoever fills it sets `size`
-// to its own sizeof and zeroes what it does not use; zero always means the older behaviour.
+// to its own sizeof and zeroes what it does not use; zero always means the older behaviour. No such
+// struct will pass 4096 bytes. A struct without that member never changes.
 #ifndef POLYDEV_TYPES_H_
 #define POLYDEV_TYPES_H_
 
 #include <stddef.h>
 #include <stdint.h>
+
+// Of these headers. polydev_version gives the library's.
+#define POLYDEV_VERSION "1.0.0"
+#define POLYDEV_VERSION_MAJOR 1
+#define POLYDEV_VERSION_MINOR 0
 
 #ifdef __cplusplus
 #define POLYDEV_EXPORT extern "C" __attribute__((visibility("default")))
@@ -23,7 +29,7 @@ enum {
   POLYDEV_OUT_OF_MEMORY = 4,
   POLYDEV_UNSUPPORTED = 5,
   POLYDEV_UNAVAILABLE = 6,  // No such backend, driver, device or kernel.
-  POLYDEV_TIMEOUT = 7,
+  POLYDEV_TIMED_OUT = 7,
   POLYDEV_DEVICE_LOST = 8,  // Never clears.
   POLYDEV_USED_AFTER_FORK = 9,
   POLYDEV_SHUTTING_DOWN = 10,
@@ -38,7 +44,7 @@ typedef uint64_t polydev_address;
 // A stream's priority is a hint, which a device may ignore.
 enum { POLYDEV_PRIORITY_LOW = -1, POLYDEV_PRIORITY_NORMAL = 0, POLYDEV_PRIORITY_HIGH = 1 };
 
-// Flags of polydev_device_info.
+// Flags of polydev_device_info. Each only grants something, so ignore those that you do not know.
 enum {
   // The device's addresses are host pointers, valid whenever no queued work uses them.
   POLYDEV_DEVICE_HOST_ACCESSIBLE = 1

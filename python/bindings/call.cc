@@ -11,6 +11,7 @@ struct Caller {
   PyThreadState* state = nullptr;  // While it is without the GIL.
   bool interrupted = false;        // A handler has raised, and Python's error is set.
   bool has_hook = false;
+  bool dropping = false;
 };
 
 constinit thread_local Caller caller;
@@ -53,7 +54,8 @@ void TranslateErrors() {
 
 void Unlock() {
   Caller& self = caller;
-  if (!std::exchange(self.has_hook, true)) Api().set_interrupt(RunSignalHandlers, nullptr);
+  static constexpr polydev_interrupt kInterrupt = {RunSignalHandlers, nullptr};
+  if (!std::exchange(self.has_hook, true)) Api().set_interrupt(&kInterrupt, nullptr);
   self.state = PyEval_SaveThread();
 }
 
@@ -73,8 +75,12 @@ void Held::Release(void* held) {
 
 void DropReleased() {
   if (released.load(std::memory_order_relaxed) == nullptr || caller.state != nullptr) return;
-  for (Held* item = released.exchange(nullptr); item != nullptr;)
-    delete std::exchange(item, item->next);
+  // An array may hold a tensor that holds an array, and so on without end.
+  if (std::exchange(caller.dropping, true)) return;
+  while (Held* item = released.exchange(nullptr)) {
+    while (item != nullptr) delete std::exchange(item, item->next);
+  }
+  caller.dropping = false;
 }
 
 }  // namespace polydev::python

@@ -64,8 +64,8 @@ void BindPlace(nb::module_& module) {
            [](const Place& self) { return reinterpret_cast<uintptr_t>(self.device.get()); })
       .def("__reduce__",
            [](const Place& self) {
-             return nb::object(
-                 nb::make_tuple(nb::type<Place>(), nb::make_tuple(self.device.name())));
+             return std::tuple(nb::borrow<nb::callable>(nb::type<Place>()),
+                               std::tuple(self.device.name()));
            })
       .def("__repr__", [](const Place& self) { return "Place(" + self.device.name() + ")"; });
 }
@@ -91,7 +91,7 @@ std::vector<std::string> BackendsWithDevices() {
   Check(Api().backend_count(&count));
   std::vector<std::string> names;
   for (uint32_t index = 0; index < count; ++index) {
-    auto info = detail::Sized<polydev_backend_info>();
+    auto info = Sized<polydev_backend_info>();
     Check(Api().backend_describe(index, &info));
     if (info.state == POLYDEV_BACKEND_READY && info.device_count != 0)
       names.emplace_back(info.name);

@@ -10,16 +10,16 @@ namespace {
 constexpr int kHost = 1;
 constexpr int kExtension = 12;
 
-std::pair<int, int> DlpackDevice(const Tensor& tensor) {
+std::pair<int, int> DlpackDevice(Device place) {
   const std::map<std::string, int> codes = {
       {"cpu", kHost}, {"cuda", 2}, {"rocm", 10}, {"level_zero", 14}};
-  const polydev_device_properties device = tensor.place().properties();
+  const polydev_device_properties device = place.properties();
   return {codes.contains(device.backend) ? codes.at(device.backend) : kExtension, device.index};
 }
 
 nb::object Export(const Tensor& self, nb::handle stream, nb::handle max_version,
                   const std::optional<std::pair<int, int>>& device, std::optional<bool> copy) {
-  const bool to_host = device && *device != DlpackDevice(self);
+  const bool to_host = device && *device != DlpackDevice(self.place());
   if (to_host && (device->first != kHost || copy == false))
     throw nb::buffer_error(
         ("the tensor is on " + self.place().name() + ", and can only be copied to the host")
@@ -30,7 +30,7 @@ nb::object Export(const Tensor& self, nb::handle stream, nb::handle max_version,
     if (wait) tensor.stream().Synchronize();
     return tensor;
   });
-  const auto [code, index] = DlpackDevice(shared);
+  const auto [code, index] = DlpackDevice(shared.place());
   const nb::ndarray<nb::array_api> array(
       reinterpret_cast<void*>(shared.address()), shared.shape().size(), shared.shape().data(),
       nb::cast(shared), nullptr, shared.type().dlpack(), code, index);
@@ -70,18 +70,20 @@ Tensor Import(nb::handle source, const DeviceLike& place) {
     Refuse("only an aligned array can be shared; to_tensor copies any other");
   const Device device =
       place && array.device_type() == kExtension ? Resolve(place) : DeviceOf(array);
+  if (array.device_type() == kExtension &&
+      DlpackDevice(device) != std::pair(kExtension, array.device_id()))
+    Refuse("the array is on a plugin's device " + std::to_string(array.device_id()) + ", not on " +
+           device.name());
   if (place && Resolve(place) != device) Refuse("the array is on " + device.name());
-  polydev_buffer* buffer = nullptr;
-  Check(Api().buffer_wrap(device.get(), address, bytes, Held::Release,
-                          static_cast<Held*>(held.release()), &buffer));
-  return {Buffer::Adopt(buffer), type, shape};
+  return {Buffer::Wrap(device, address, bytes, Held::Release, static_cast<Held*>(held.release())),
+          type, shape};
 }
 
 }  // namespace
 
 void BindDlpack(nb::module_& module, nb::class_<Tensor>& tensor) {
   const auto none = nb::none();
-  tensor.def("__dlpack_device__", DlpackDevice)
+  tensor.def("__dlpack_device__", [](const Tensor& self) { return DlpackDevice(self.place()); })
       .def("__dlpack__", Export, nb::kw_only(), "stream"_a = none, "max_version"_a = none,
            "dl_device"_a = none, "copy"_a = none,
            "Waits for the current stream, and shares the memory.");

@@ -19,13 +19,13 @@ PlacedEvent Start(const Group& group, const std::vector<Operation>& given, uint3
   return Unlocked([&] {
     const Stream stream = Stream::Current(group.device());
     std::vector<Collective> operations;
+    std::vector<Stream> others;
     for (const auto& [kind, output, input, count, reduction, peer] : given) {
       const auto at = [&](const std::optional<Tensor>& tensor) {
-        // The host's tensor in a device's group has a stream of its own, which is ordered by
-        // waiting.
+        // The host's tensor in a device's group has a stream of its own.
         if (tensor && tensor->stream() != stream) {
-          tensor->stream().Synchronize();
-          flags |= POLYDEV_RUN_BLOCKING;
+          others.push_back(tensor->stream());
+          others.back().Synchronize();
         }
         return tensor ? tensor->buffer().At(0) : polydev_at_host(nullptr);
       };
@@ -35,7 +35,9 @@ PlacedEvent Start(const Group& group, const std::vector<Operation>& given, uint3
     }
     operations[0].send_counts = sent.empty() ? nullptr : sent.data();
     operations[0].receive_counts = sent.empty() ? nullptr : received.data();
-    return PlacedEvent{StartTogether(operations, flags)[0], group.device()};
+    const Event end = StartTogether(operations, flags)[0];
+    for (const Stream& other : others) other.Wait(end);
+    return PlacedEvent{end, group.device()};
   });
 }
 
@@ -54,7 +56,7 @@ void BindGroups(nb::module_& module) {
   module.def(
       "job",
       [] {
-        auto info = detail::Sized<polydev_job_info>();
+        auto info = Sized<polydev_job_info>();
         Check(Api().job_describe(&info));
         return std::tuple(info.rank, info.rank_count);
       },

@@ -31,11 +31,11 @@ void BindKernels(nb::module_& module) {
       .def("__init__",
            [](Module* self, const Place& place, const std::string& format, const nb::bytes& image) {
              new (self) Module(Unlocked([&, data = image.data(), size = image.size()] {
-               return Module::Load(place.device, detail::CString(format), data, size);
+               return Module::Load(place.device, format, data, size);
              }));
            })
       .def("find", [](const Module& self, const std::string& name) {
-        return Unlocked([&] { return self.Find(detail::CString(name)); });
+        return Unlocked([&] { return self.Find(name); });
       });
 }
 

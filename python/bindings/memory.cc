@@ -47,7 +47,7 @@ void BindMemory(nb::module_& module) {
   module.def("swap_recording", [](const Place& place, bool on) {
     const Allocator allocator(place.device);
     const bool before = (allocator.stats().flags & POLYDEV_MEMORY_RECORDING) != 0;
-    on ? allocator.StartRecording(1'000'000, POLYDEV_RECORD_RESUME) : allocator.StopRecording();
+    on ? allocator.StartRecording(1'000'000, POLYDEV_RECORDING_RESUME) : allocator.StopRecording();
     return before;
   });
   module.def(

@@ -63,7 +63,13 @@ void Tensor::CopyFrom(const Tensor& source) const {
   const bool from_host = Device(source.info_.device) == Host();
   const Stream runner = (to_host ? source : *this).stream();
   const Stream other = (to_host ? *this : source).stream();
-  if (runner.capturing()) return runner.Copy(buffer_, source.buffer_, bytes());
+  if (runner.capturing()) {
+    if (to_host || from_host)
+      Refuse(
+          "a replay could not be ordered with the host's work on an ordinary host tensor; "
+          "capture a copy of one from pin_memory()");
+    return runner.Copy(buffer_, source.buffer_, bytes());
+  }
   to_host || from_host ? void(other.Synchronize()) : runner.Wait(other);
   runner.Copy(buffer_, source.buffer_, bytes(), from_host ? POLYDEV_COPY_READ_NOW : 0);
   if (to_host) {

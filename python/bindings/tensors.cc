@@ -140,7 +140,7 @@ void BindMakers(nb::module_& module) {
              "dtype"_a = none, "place"_a = none, "Uniform values in [0, 1).");
   module.def("randn", Draw<POLYDEV_DRAW_NORMAL_F32, POLYDEV_DRAW_NORMAL_F64>, "shape"_a,
              "dtype"_a = none, "place"_a = none, "Standard normal values.");
-  module.def("upload", Upload);
+  module.def("upload", Upload, nb::sig("def upload(tensor: Tensor, array: object, /) -> None"));
   module.def("download", Download);
 }
 
@@ -210,6 +210,14 @@ void BindTensors(nb::module_& module) {
             return Tensor(self.buffer(), self.type(), ShapeOf(shape, self.type(), self.count()));
           },
           "shape"_a, "A view of another shape, in which one length may be -1.")
+      .def(
+          "__array__",
+          [](Self self, nb::handle dtype, nb::handle copy) {
+            return CallPython("polydev._arrays", "as_array", self, dtype, copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__bool__",
+           [](Self self) { return nb::cast<bool>(CallPython("polydev._arrays", "truth", self)); })
       .def("__len__", Length)
       .def("__getitem__", Slice, "A view of some of its first axis.")
       .def("__getitem__", Row)

@@ -72,6 +72,20 @@ def _values(tensor: Tensor) -> NDArray[Any]:
     return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
 
 
+def as_array(tensor: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
+    """What numpy.asarray gives: a copy of the values, with bfloat16 as float32."""
+    if copy is False:
+        raise ValueError("this copies a tensor; numpy.from_dlpack shares the host's")
+    return np.asarray(_values(tensor), dtype)
+
+
+def truth(tensor: Tensor) -> bool:
+    """Whether its one element is not zero."""
+    if tensor.size != 1:
+        raise ValueError(f"a tensor of {tensor.size} elements is neither true nor false")
+    return bool(_values(tensor).item())
+
+
 def describe(tensor: Tensor) -> str:
     """A tensor's repr. Of a large one, only the ends are fetched."""
     pinned = ", pinned=True" if tensor.is_pinned() else ""

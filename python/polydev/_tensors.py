@@ -25,9 +25,13 @@ def from_dlpack(source: Any, place: DeviceLike = None) -> Tensor:
     `place` names the device where DLPack has no code for its backend.
     """
     if isinstance(source, Tensor):
+        if place is not None and Place(place) != source.place:
+            raise ValueError(f"the tensor is on {source.place.name}")
         return source.reshape(source.shape)
-    if hasattr(source, "__dlpack_device__"):
+    try:
         code, index = source.__dlpack_device__()
-        if backend := _BACKENDS_WITH_STREAMS.get(code):
-            source = source.__dlpack__(stream=_core.current_stream(Place(backend, index)).native)
+    except (AttributeError, ValueError):  # A capsule, or a tensor on PyTorch's outside device.
+        code, index = 0, 0
+    if backend := _BACKENDS_WITH_STREAMS.get(code):
+        source = source.__dlpack__(stream=_core.current_stream(Place(backend, index)).native)
     return _core.import_dlpack(source, place)

@@ -3,6 +3,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from session import pytest_terminal_summary, scratch_folder  # noqa: F401
 
 # No result depends on this machine's drivers.
 os.environ |= {"POLYDEV_SIM_DEVICES": "2", "POLYDEV_BACKENDS": "cpu,sim", "POLYDEV_TIMEOUT": "60"}
@@ -17,15 +18,3 @@ def place(request):
     gc.collect()
     with polydev.device_guard(request.param) as chosen:
         yield chosen
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def pytest_terminal_summary(terminalreporter):
-    passed, *others = (
-        len(terminalreporter.stats.get(key, [])) for key in ("passed", "failed", "error", "skipped")
-    )
-    terminalreporter.write_line(f"pytest: {passed} passed, {sum(others)} failed")

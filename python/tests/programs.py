@@ -1,6 +1,7 @@
 """Runs programs in processes of their own."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -30,3 +31,8 @@ def python(*args, ranks=0, **variables):
 def script(text, **options):
     Path("script.py").write_text("import polydev\n" + textwrap.dedent(text))
     return python("script.py", **options)
+
+
+def blocks(page, language):
+    """A page's code of one language."""
+    return re.findall(f"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)

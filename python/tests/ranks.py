@@ -80,7 +80,22 @@ assert (received.numpy() == (rank - 1) % 3).all()
 
 host = to_tensor(np.ones(2), place="cpu")
 dist.all_reduce(host)
-assert values(host) == [3, 3]
+dist.all_reduce(host, sync_op=False).wait()
+assert values(host) == [9, 9]
+
+# Operations on lists keep their order with the group's others, though nothing waits in between.
+for _ in range(10):
+    parts, tensor = [blank(1) for _ in range(3)], blank(1)
+    dist.all_gather(parts, to_tensor([rank + 1]), sync_op=False)
+    dist.all_reduce(parts[2], sync_op=False)
+    dist.reduce_scatter(tensor, parts, sync_op=False).wait()
+    assert values(tensor) == [[3], [6], [27]][rank]
+    dist.all_gather(parts, tensor)
+    with polydev.device.stream_guard(polydev.device.Stream()):
+        assert values(parts) == [[3], [6], [27]]
+
+rows = np.ones(3, int)
+dist.alltoall_single(blank(3), blank(3), rows, rows)
 
 with pytest.raises(RuntimeError, match="sync_op"):
     dist.stream.all_reduce(tensor, sync_op=False, use_calc_stream=True)

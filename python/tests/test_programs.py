@@ -30,7 +30,6 @@ def test_example(path, where):
 
 @PLACES
 def test_every_collective(where):
-    assert (
-        python(Path(__file__).with_name("ranks.py"), ranks=3, POLYDEV_DEVICE=where).count("done")
-        == 3
-    )
+    program = Path(__file__).with_name("ranks.py")
+    output = python(program, ranks=3, POLYDEV_DEVICE=where, POLYDEV_SIM_DELAY="500us")
+    assert output.count("done") == 3

@@ -174,3 +174,37 @@ def test_a_kernel_runs(place):
         kernel(values, 5)
     with pytest.raises(polydev.UnavailableError):
         polydev.Module(Path("add.so").read_bytes()).get_kernel("other")
+
+
+def test_numpy_and_conditions_see_the_values(place):
+    assert np.asarray(polydev.full([2], 1.5, "bfloat16")).tolist() == [1.5, 1.5]
+    assert np.asarray(polydev.full([1], 2), "int8").dtype == np.int8
+    assert [bool(polydev.full([1], value)) for value in (0, 2)] == [False, True]
+    with pytest.raises(ValueError, match="neither true nor false"):
+        bool(polydev.zeros([2]))
+
+
+@pytest.mark.parametrize("wrong", ["cpu", "sim:1"])
+def test_dlpack_refuses_another_place_than_the_arrays(wrong):
+    tensor = polydev.zeros([2], place="sim:0")
+    for source in (tensor, tensor.__dlpack__()):
+        with pytest.raises(ValueError, match="is on"):
+            polydev.from_dlpack(source, wrong)
+
+
+def test_a_long_chain_of_shared_arrays_is_dropped():
+    array = np.zeros(1)
+    first = weakref.ref(array)
+    for _ in range(50000):
+        array = np.from_dlpack(polydev.from_dlpack(array))
+    del array
+    assert first() is None
+
+
+def test_a_capture_refuses_a_copy_of_ordinary_host_memory():
+    host, tensor = polydev.zeros([1], place="cpu"), polydev.zeros([1], place="sim:0")
+    graph = polydev.device.Graph("sim:0")
+    graph.capture_begin()
+    with pytest.raises(ValueError, match="pin_memory"):
+        tensor.copy_(host)
+    graph.capture_end()

@@ -35,7 +35,7 @@ TEST(Arguments, ANullWhereOneIsNotAllowedIsNamed) {
   names(api.device_native(nullptr, nullptr), "context");
   names(api.device_vendor_table(nullptr, "x", nullptr, nullptr), "table");
   names(api.stream_create(nullptr, nullptr), "stream");
-  names(api.stream_describe(nullptr, nullptr), "desc");
+  names(api.stream_describe(nullptr, nullptr), "info");
   names(api.stream_default(nullptr, nullptr), "stream");
   names(api.stream_current(nullptr, nullptr), "stream");
   names(api.stream_wait_event(nullptr, nullptr, 0), "event");
@@ -191,10 +191,10 @@ TEST_P(Faults, AHangingHookIsATimeoutAndHoldsUpNothingElse) {
   {
     const Stream stream = Stream::Create(device);
     stream.Fill(Buffer::Allocate(device, 1), 1, 'x');
-    ExpectError(POLYDEV_TIMEOUT, [&] { stream.Synchronize(kMoment); });
+    ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Synchronize(kMoment); });
   }
   EXPECT_EQ(Download(Upload(device, Bytes{1})), Bytes{1});
-  ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize(1ms); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { device.Synchronize(1ms); });
 }
 
 TEST(FailingQueries, LeaveTheWorkPending) {

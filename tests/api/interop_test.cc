@@ -16,7 +16,7 @@ polydev_status Increment(void* byte) {
 polydev_status AwaitFlag(void* flag) {
   return Eventually([&] { return static_cast<std::atomic<bool>*>(flag)->load(); })
              ? POLYDEV_OK
-             : POLYDEV_TIMEOUT;
+             : POLYDEV_TIMED_OUT;
 }
 
 class Interop : public testing::Test {
@@ -64,8 +64,8 @@ TEST_F(Interop, NativeWorkKeepsItsDeclaredBuffersAndItsData) {
   stream.Synchronize();
   EXPECT_EQ(SimCount(device, "allocations"), 0);
   EXPECT_EQ(data.use_count(), 1);
-  ExpectError(POLYDEV_TIMEOUT,
-              [&] { stream.CallNative({}, [](void*) { return POLYDEV_TIMEOUT; }); },
+  ExpectError(POLYDEV_TIMED_OUT,
+              [&] { stream.CallNative({}, [](void*) { return POLYDEV_TIMED_OUT; }); },
               {"native work returned 7"});
   ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { stream.CallNative({Value(1)}, [](void*) {}); },
               {"only memory"});
@@ -141,7 +141,7 @@ TEST_F(Interop, AWrappedEventOrdersStreams) {
     const Event original = first.Record();
     EXPECT_FALSE(Event::Wrap(device, original.native(), flags).Query());
     second.Wait(Event::Wrap(device, original.native(), flags));
-    ExpectError(POLYDEV_TIMEOUT, [&] { second.Synchronize(kMoment); });
+    ExpectError(POLYDEV_TIMED_OUT, [&] { second.Synchronize(kMoment); });
     gate.Open();
     second.Synchronize();
   }

@@ -163,9 +163,9 @@ TEST_P(HeldStreams, TimeOutAndCanBeWaitedForAgain) {
   const Stream stream = Stream::Create(device);
   const Gate gate(stream);
   const Event event = stream.Record();
-  ExpectError(POLYDEV_TIMEOUT, [&] { stream.Synchronize(kMoment); }, {device.name(), "0.02 s"});
-  ExpectError(POLYDEV_TIMEOUT, [&] { event.Synchronize(0ns); }, {device.name()});
-  ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize(1ms); }, {device.name()});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Synchronize(kMoment); }, {device.name(), "0.02 s"});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { event.Synchronize(0ns); }, {device.name()});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { device.Synchronize(1ms); }, {device.name()});
   gate.Open();
   stream.Synchronize();
   EXPECT_TRUE(event.Query());
@@ -180,7 +180,7 @@ TEST_P(HeldStreams, WaitForTheRecordThatWasCurrent) {
   const Event event = first.Record();
   waiter.Wait(event);
   second.Record(event);
-  ExpectError(POLYDEV_TIMEOUT, [&] { waiter.Synchronize(kMoment); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { waiter.Synchronize(kMoment); });
   first_gate.Open();
   waiter.Synchronize();
   EXPECT_FALSE(event.Query());
@@ -267,7 +267,7 @@ TEST_P(HeldStreams, KeepEachErrorUntilOneCallHasReportedIt) {
   const Gate gate(slow);
   first.CallHost([] { return POLYDEV_OUT_OF_MEMORY; });
   second.CallHost([] { return POLYDEV_UNAVAILABLE; });
-  ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize(kMoment); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { device.Synchronize(kMoment); });
   gate.Open();
   ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { device.Synchronize(); });
   ExpectError(POLYDEV_UNAVAILABLE, [&] { second.Synchronize(0ns); });
@@ -349,7 +349,7 @@ TEST(NativeStream, GivesUpOnAnotherBackendsEventAtPolydevTimeout) {
   SetEnv("POLYDEV_TIMEOUT", "0.05");
   const Stream host = Stream::Create(Device("cpu"));
   const Gate gate(host);
-  ExpectError(POLYDEV_TIMEOUT, [&] { Stream::Default(Device("sim")).Wait(host); },
+  ExpectError(POLYDEV_TIMED_OUT, [&] { Stream::Default(Device("sim")).Wait(host); },
               {"an event of cpu", "POLYDEV_TIMEOUT"});
 }
 
@@ -370,14 +370,17 @@ TEST(Interrupt, EndsAWaitAndLeavesTheWork) {
   const Stream stream = Stream::Create(Device("cpu"));
   const Gate gate(stream);
   int checks = 0;
-  Check(Api().set_interrupt(
-      [](void* count) -> polydev_status {
-        return ++*static_cast<int*>(count) < 3 ? POLYDEV_OK : POLYDEV_FAILED;
-      },
-      &checks));
+  const polydev_interrupt third = {[](void* count) -> polydev_status {
+                                     return ++*static_cast<int*>(count) < 3 ? POLYDEV_OK
+                                                                            : POLYDEV_FAILED;
+                                   },
+                                   &checks};
+  Check(Api().set_interrupt(&third, nullptr));
   ExpectError(POLYDEV_INTERRUPTED, [&] { stream.Synchronize(); });
   EXPECT_EQ(checks, 3);
-  Check(Api().set_interrupt(nullptr, nullptr));
+  polydev_interrupt previous{};
+  Check(Api().set_interrupt(nullptr, &previous));
+  EXPECT_EQ(previous.data, &checks);
   gate.Open();
   EXPECT_TRUE(stream.Synchronize());
 }
@@ -386,17 +389,16 @@ TEST(WrappedMemory, IsReleasedOnceAfterItsWork) {
   const Stream stream = Stream::Create(Device("cpu"));
   std::array<int, 2> memory{};
   const auto release = [](void* data) { ++static_cast<int*>(data)[1]; };
-  polydev_buffer* raw = nullptr;
-  Check(Api().buffer_wrap(stream.device().get(), reinterpret_cast<uint64_t>(memory.data()), 4,
-                          release, memory.data(), &raw));
   const Gate gate(stream);
-  stream.Fill(Buffer::Adopt(raw), 4, 7);
+  stream.Fill(Buffer::Wrap(stream.device(), reinterpret_cast<uint64_t>(memory.data()), 4, release,
+                           memory.data()),
+              4, 7);
   EXPECT_EQ(memory[1], 0);
   gate.Open();
   stream.Synchronize();
   EXPECT_EQ(memory, (std::array{7, 1}));
-  ExpectStatus(POLYDEV_INVALID_ARGUMENT,
-               Api().buffer_wrap(nullptr, 0, 4, release, memory.data(), &raw), {"NULL"});
+  ExpectError(POLYDEV_INVALID_ARGUMENT, [&] { Buffer::Wrap({}, 0, 4, release, memory.data()); },
+              {"NULL"});
   EXPECT_EQ(memory[1], 2);
 }
 

@@ -161,7 +161,7 @@ TEST(Races, AreNotHiddenByAWaitThatTimedOut) {
     const Buffer buffer = Buffer::Allocate(device, 1);
     const Gate gate(stream);
     stream.Fill(buffer, 1, 'x');
-    ExpectError(POLYDEV_TIMEOUT, [&] { device.Synchronize({}); });
+    ExpectError(POLYDEV_TIMED_OUT, [&] { device.Synchronize({}); });
     EXPECT_FALSE(stream.Query());
     EXPECT_FALSE(stream.Record().Query());
     ExpectError(POLYDEV_INVALID_STATE, [&] { Stream().Fill(buffer, 1, 'y'); }, {"a race"});

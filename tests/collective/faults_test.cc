@@ -29,7 +29,7 @@ TEST_P(Faults, EachRankLearnsOfADisagreement) {
         {reduce(POLYDEV_BROADCAST, 4, POLYDEV_INT32), "reduce on", "broadcast on rank 2"},
         {reduce(POLYDEV_REDUCE, 0, POLYDEV_INT32), "4 on", "0 on rank 2"},
         {reduce(POLYDEV_REDUCE, 4, POLYDEV_FLOAT32), " int32 on", "float32 on rank 2"},
-        {usual.With(POLYDEV_MAX), "SUM on", "MAX on rank 2"},
+        {usual.With(POLYDEV_REDUCTION_MAX), "SUM on", "MAX on rank 2"},
         {usual.At(1), "0 on", "1 on rank 2"}};
     for (const auto& [operation, theirs, its] : odd) {
       const Group group = world.Subgroup({0, 1, 2});
@@ -61,7 +61,7 @@ TEST_P(Faults, ASubgroupWaitsForItsMembersByItsOwnTimeout) {
                            const Group world = Group::World();
                            const Buffer buffer = Put(world, Ints{1});
                            if (rank == 1) return std::this_thread::sleep_for(1500ms);
-                           ExpectError(POLYDEV_TIMEOUT,
+                           ExpectError(POLYDEV_TIMED_OUT,
                                        [&] {
                                          Group::Create({.size = sizeof(polydev_group_desc),
                                                         .timeout_ns = 50'000'000,
@@ -93,14 +93,14 @@ TEST_P(Faults, TheOthersNameAKilledRankEvenIfItsChildLives) {
 
 TEST_P(Faults, ATimeoutNamesTheRankThatNeverCalls) {
   OnRanks(3, [](const Group& world) {
-    auto desc = detail::Sized<polydev_group_desc>();
+    auto desc = Sized<polydev_group_desc>();
     desc.parent = world.get();
     desc.ranks = world.info().ranks;
     desc.rank_count = 3;
     desc.timeout_ns = 2'000'000'000;
     const Group group = Group::Create(desc);
     if (group.rank() != 1)
-      ExpectError(POLYDEV_TIMEOUT, [&] { group.Barrier(); }, {"2 s for rank 1 "});
+      ExpectError(POLYDEV_TIMED_OUT, [&] { group.Barrier(); }, {"2 s for rank 1 "});
     world.Barrier();
   });
 }
@@ -135,7 +135,7 @@ TEST_P(Faults, AForkedChildCannotUseAGroupAndDoesNotHarmIt) {
     int status = -1;
     waitpid(child, &status, 0);
     EXPECT_EQ(status, 0);
-    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM, Ints{2}), Ints{4});
+    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM, Ints{2}), Ints{4});
   });
 }
 

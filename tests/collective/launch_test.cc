@@ -24,7 +24,7 @@ void ExpectRuns(const std::string& script, std::initializer_list<std::string> pa
 TEST(Launch, GivesEachRankItsDeviceAndLabelsItsOutput) {
   UseSim(4);
   ExpectRuns(
-      "$P launch -n 3 --label --device sim -- $EXAMPLE",
+      "$P launch -n 3 --label --type sim -- $EXAMPLE",
       {"[0] rank 0 of 3 on sim:0 through shared_memory: weight 2.000", "[2] rank 2 of 3 on sim:2"});
   ExpectRuns("FLAGS_selected_sims=3,1 $P launch -n 2 --label -- $P place sim",
              {"[0] sim:3\n", "[1] sim:1\n"});

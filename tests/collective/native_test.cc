@@ -51,16 +51,17 @@ TEST_P(Local, IsDrivenByOneThreadOrByOneForEachDevice) {
   ExpectSum(groups, AllocateEach(groups, 400));
   std::vector<std::jthread> threads;
   for (const Group& group : groups)
-    threads.emplace_back(
-        [&] { EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM, Ints{2}), Ints{8}); });
+    threads.emplace_back([&] {
+      EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM, Ints{2}), Ints{8});
+    });
 }
 
 TEST_P(Local, IsDrivenByOneThreadWhereTheHostStandsIn) {
   const std::vector<Group> groups = Make(":0,1");
   const std::vector buffers = {Put(groups[0], Ints{1}), Put(groups[1], Ints{4})};
   for (const uint32_t flags : {uint32_t{POLYDEV_RUN_ON_STREAM}, uint32_t{POLYDEV_RUN_BLOCKING}}) {
-    StartTogether({groups[0].Bind(Sum(buffers[0]).With(POLYDEV_AVG)),
-                   groups[1].Bind(Sum(buffers[1]).With(POLYDEV_AVG))},
+    StartTogether({groups[0].Bind(Sum(buffers[0]).With(POLYDEV_REDUCTION_AVG)),
+                   groups[1].Bind(Sum(buffers[1]).With(POLYDEV_REDUCTION_AVG))},
                   flags);
     EXPECT_EQ(Get<int32_t>(buffers[1]), Ints{2});
   }
@@ -98,7 +99,7 @@ TEST_P(Library, PutsOffAFreeThatWouldWaitForItsOwnRank) {
   const Allocator allocator(groups[1].device());
   Stream::Default(groups[1].device()).Allocate(16 * kMiB);
   const Event waiting = groups[0].Start(Sum(buffers[0]));
-  ExpectError(POLYDEV_TIMEOUT, [&] { waiting.Synchronize(kMoment); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { waiting.Synchronize(kMoment); });
   EXPECT_FALSE(allocator.EmptyCache());
   groups[1].Run(Sum(buffers[1]));
   waiting.Synchronize();
@@ -117,13 +118,13 @@ TEST_P(Library, AbortsAtTheDeadline) {
   const std::array followers = {Stream::Create(stream.device()), Stream::Create(stream.device())};
   followers[0].Wait(task);
   const Event behind = followers[0].Record();
-  ExpectError(POLYDEV_TIMEOUT, [&] { stream.Synchronize(); }, {"has waited 1 s"});
-  ExpectError(POLYDEV_TIMEOUT, [&] { behind.Synchronize(); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Synchronize(); }, {"has waited 1 s"});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { behind.Synchronize(); });
   followers[1].Wait(task);
   for (const Stream& follower : followers)
-    ExpectError(POLYDEV_TIMEOUT, [&] { follower.Synchronize(); });
-  ExpectError(POLYDEV_TIMEOUT, [&] { task.Synchronize(); });
-  ExpectError(POLYDEV_TIMEOUT, [&] { groups[0].Barrier(); }, {"the group has failed"});
+    ExpectError(POLYDEV_TIMED_OUT, [&] { follower.Synchronize(); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { task.Synchronize(); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { groups[0].Barrier(); }, {"the group has failed"});
   stream.Synchronize();
 }
 
@@ -135,7 +136,7 @@ TEST_P(Library, AbortsAReplayAtTheDeadline) {
   Graph::Capture(stream, [&] {
     groups[0].Start(Sum(buffer), stream, POLYDEV_RUN_ON_STREAM);
   }).Replay(stream);
-  ExpectError(POLYDEV_TIMEOUT, [&] { stream.Synchronize(); });
+  ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Synchronize(); });
 }
 
 TEST_P(Library, ReportsItsOwnErrorEvenIfItIsUnknown) {
@@ -161,7 +162,7 @@ TEST_P(Library, IsLeftOutForTwoRanksOnOneDevice) {
   SetEnv("POLYDEV_DEVICE", "gpu:0");
   OnRanks(2, [](const Group& group) {
     EXPECT_STREQ(group.info().engine, "shared_memory");
-    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM, Ints{2}), Ints{4});
+    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM, Ints{2}), Ints{4});
   });
 }
 

@@ -27,7 +27,8 @@ TEST_P(Engine, IsNamedAndAveragesIntegersTowardsZero) {
                                       : GetParam() == "cuda_12_0" ? "nccl"
                                                                   : "shared_memory");
     const Ints mine = group.rank() == 0 ? Ints{1, -1, 5, INT32_MAX} : Ints{2, -2, 5, INT32_MAX};
-    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_AVG, mine), (Ints{1, -1, 5, INT32_MAX}));
+    EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_AVG, mine),
+              (Ints{1, -1, 5, INT32_MAX}));
   });
 }
 
@@ -35,18 +36,19 @@ TEST_P(Engine, ReducesBoolsAndComplexNumbers) {
   OnRanks(2, [](const Group& group) {
     const uint8_t yes = GetParam() == "cuda_12_0" ? 1 : 200;
     const Bytes bools = group.rank() == 0 ? Bytes{0, 0, yes, yes} : Bytes{0, yes, 0, yes};
-    for (const uint32_t any : {POLYDEV_SUM, POLYDEV_MAX})
+    for (const uint32_t any : {POLYDEV_REDUCTION_SUM, POLYDEV_REDUCTION_MAX})
       EXPECT_EQ(AllReduce(group, POLYDEV_BOOL, any, bools), (Bytes{0, 1, 1, 1}));
-    for (const uint32_t all : {POLYDEV_PROD, POLYDEV_MIN})
+    for (const uint32_t all : {POLYDEV_REDUCTION_PROD, POLYDEV_REDUCTION_MIN})
       EXPECT_EQ(AllReduce(group, POLYDEV_BOOL, all, bools), (Bytes{0, 0, 0, 1}));
     ExpectError(POLYDEV_INVALID_ARGUMENT,
-                [&] { AllReduce(group, POLYDEV_BOOL, POLYDEV_AVG, bools); }, {"bool", "AVG"});
+                [&] { AllReduce(group, POLYDEV_BOOL, POLYDEV_REDUCTION_AVG, bools); },
+                {"bool", "AVG"});
     using Complex = std::complex<float>;
     const std::vector mine = {group.rank() == 0 ? Complex(1, 2) : Complex(3, -4)};
-    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_SUM, mine)[0], Complex(4, -2));
-    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_AVG, mine)[0], Complex(2, -1));
-    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_PROD, mine)[0], Complex(11, 2));
-    for (const uint32_t order : {POLYDEV_MAX, POLYDEV_MIN})
+    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_REDUCTION_SUM, mine)[0], Complex(4, -2));
+    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_REDUCTION_AVG, mine)[0], Complex(2, -1));
+    EXPECT_EQ(AllReduce(group, POLYDEV_COMPLEX64, POLYDEV_REDUCTION_PROD, mine)[0], Complex(11, 2));
+    for (const uint32_t order : {POLYDEV_REDUCTION_MAX, POLYDEV_REDUCTION_MIN})
       ExpectError(POLYDEV_INVALID_ARGUMENT,
                   [&] { AllReduce(group, POLYDEV_COMPLEX64, order, mine); }, {"complex64"});
   });
@@ -56,10 +58,10 @@ TEST_P(HostEngine, AccumulatesHalvesInFloat32) {
   using Halves = std::vector<uint16_t>;
   OnRanks(5, [](const Group& group) {
     for (const size_t count : {1, 10'000}) {
-      EXPECT_EQ(AllReduce(group, POLYDEV_BFLOAT16, POLYDEV_SUM,
+      EXPECT_EQ(AllReduce(group, POLYDEV_BFLOAT16, POLYDEV_REDUCTION_SUM,
                           Halves(count, group.rank() == 0 ? 0x4380 : 0x3f80)),
                 Halves(count, 0x4382));  // 260.
-      EXPECT_EQ(AllReduce(group, POLYDEV_FLOAT16, POLYDEV_AVG, Halves(count, 0x7b53)),
+      EXPECT_EQ(AllReduce(group, POLYDEV_FLOAT16, POLYDEV_REDUCTION_AVG, Halves(count, 0x7b53)),
                 Halves(count, 0x7b53));  // 60000.
     }
   });
@@ -78,9 +80,9 @@ TEST_P(HostEngine, AddsFloatsInTheOrderOfTheRanksAndPropagatesNan) {
           if (rank == group.rank()) mine[i] = value;
         }
       }
-      EXPECT_TRUE(AllReduce(group, POLYDEV_FLOAT32, POLYDEV_SUM, mine) == sum);
+      EXPECT_TRUE(AllReduce(group, POLYDEV_FLOAT32, POLYDEV_REDUCTION_SUM, mine) == sum);
       mine[group.rank()] = NAN;
-      for (const uint32_t order : {POLYDEV_MAX, POLYDEV_MIN})
+      for (const uint32_t order : {POLYDEV_REDUCTION_MAX, POLYDEV_REDUCTION_MIN})
         EXPECT_EQ(std::ranges::count_if(AllReduce(group, POLYDEV_FLOAT32, order, mine),
                                         [](float value) { return std::isnan(value); }),
                   3);
@@ -95,7 +97,7 @@ TEST_P(Engine, ReducesToAGlobalRankAndLeavesTheOthersAlone) {
     const auto reduce = [&](uint32_t root) {
       return Collective(POLYDEV_REDUCE, buffer, buffer, 1, POLYDEV_FLOAT32).At(root);
     };
-    world.Run(reduce(0).With(POLYDEV_AVG));
+    world.Run(reduce(0).With(POLYDEV_REDUCTION_AVG));
     EXPECT_EQ(Get<float>(buffer)[0], rank == 0 ? 1.5F : rank);
     if (world.rank() % 2 == 0) return;
     const Group pair = world.Subgroup({3, 1});
@@ -143,7 +145,7 @@ TEST_P(Engine, FollowsTheStreamAndKeepsItsBuffers) {
     const Event task = group.Start({POLYDEV_ALL_REDUCE, result, input, 1, POLYDEV_INT32}, stream);
     input = {};
     stream.Fill(stream.Allocate(4), 4, int32_t{-1});
-    ExpectError(POLYDEV_TIMEOUT, [&] { task.Synchronize(kMoment); });
+    ExpectError(POLYDEV_TIMED_OUT, [&] { task.Synchronize(kMoment); });
     gate.Open();
     task.Synchronize();
     EXPECT_EQ(Get<int32_t>(result), Ints{42});
@@ -207,7 +209,7 @@ TEST(Vendors, MixInOneGroup) {
   UseEngine("cuda_12_0");
   const auto statuses = RunProcesses(4, [](uint32_t rank) {
     const Group group = Group::World(Device(std::array{"cpu", "sim", "acme", "gpu"}.at(rank)));
-    EXPECT_TRUE(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM,
+    EXPECT_TRUE(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM,
                           Ints(700'001, static_cast<int>(rank))) == Ints(700'001, 6));
   });
   EXPECT_EQ(statuses, Ints(4));

@@ -15,10 +15,11 @@ class Plan {
   Plan(uint64_t seed, uint32_t size) : random_(seed), size_(size) {
     do {
       type = Below(POLYDEV_BOOL + 1);
-      reduction = Below(POLYDEV_AVG + 1);
-    } while (type == POLYDEV_BOOL ? reduction == POLYDEV_AVG
-                                  : type >= POLYDEV_COMPLEX64 &&
-                                        (reduction == POLYDEV_MAX || reduction == POLYDEV_MIN));
+      reduction = Below(POLYDEV_REDUCTION_AVG + 1);
+    } while (type == POLYDEV_BOOL
+                 ? reduction == POLYDEV_REDUCTION_AVG
+                 : type >= POLYDEV_COMPLEX64 &&
+                       (reduction == POLYDEV_REDUCTION_MAX || reduction == POLYDEV_REDUCTION_MIN));
     count = Below(std::array<uint32_t, 4>{3, 100, 3000, 150'000 / size}.at(Below(4)));
     part = count * WidthOf(type);
     uneven = kind == POLYDEV_ALL_TO_ALL && Below(2) == 0;

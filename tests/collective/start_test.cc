@@ -15,7 +15,7 @@ using Variables = std::map<std::string, std::string>;
 
 void ExpectWorks(const Group& group, uint32_t rank) {
   EXPECT_EQ(group.rank(), rank);
-  EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_SUM, Ints{4}), Ints{8});
+  EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM, Ints{4}), Ints{8});
 }
 
 void Become(const Variables& variables, uint32_t rank) {
@@ -114,7 +114,7 @@ TEST(AStore, JoinsRanks) {
     return kFolder + "/" + key;
   };
   const polydev_store store = {
-      nullptr,
+      sizeof store, 0, nullptr,
       [](void*, const char* key, const void* value, uint64_t size) -> polydev_status {
         Publish(kPathOf(key), {static_cast<const char*>(value), size});
         return POLYDEV_OK;
@@ -144,12 +144,12 @@ TEST(TheHandshake, NamesAbsentRanksDuplicatesAndOtherSizes) {
                        SetEnv("POLYDEV_WORLD_SIZE", "4");
                        for (const auto& [name, value] : rank == processes - 1 ? last : Variables())
                          SetEnv(name, value);
-                       SetEnv("POLYDEV_TIMEOUT", status == POLYDEV_TIMEOUT ? "2" : "60");
+                       SetEnv("POLYDEV_TIMEOUT", status == POLYDEV_TIMED_OUT ? "2" : "60");
                        ExpectError(status, [] { Group::World(); }, {why});
                      }),
         Ints(processes));
   };
-  expect(2, {}, POLYDEV_TIMEOUT, "ranks 2, 3 did not join");
+  expect(2, {}, POLYDEV_TIMED_OUT, "ranks 2, 3 did not join");
   expect(3, {{"POLYDEV_RANK", "1"}}, POLYDEV_INVALID_ARGUMENT,
          "two processes say that they are rank 1");
   expect(2, {{"POLYDEV_WORLD_SIZE", "5"}}, POLYDEV_INVALID_ARGUMENT, "there are 5 ranks");

@@ -16,7 +16,7 @@ TEST(Conformance, OfSimWithDelays) {
   UseSim(3);
   SetEnv("POLYDEV_SIM_MEMORY", "128MiB");
   SetEnv("POLYDEV_SIM_DELAY", "20us");
-  const Report report({"sim", "--filter=-huge", "--seed", "7", "--device", "2"});
+  const Report report({"sim", "--filter=-huge", "--seed", "7", "--index", "2"});
   report.ExpectConforms({});
   EXPECT_EQ(
       report.With("skipped"),

@@ -157,11 +157,11 @@ TEST(Command, ExplainsBadInput) {
   fails({}, 2, "a plugin's file");
   fails({"smi"}, 1, "cpu, sim");
   fails({"sim"}, 1, "POLYDEV_SIM_DEVICES");
-  fails({"sim:1"}, 2, "--device");
+  fails({"sim:1"}, 2, "--index");
   fails({"/no/such/libpolydev_x.so"}, 1, "does not exist");
   fails({"/"}, 2, "is a folder");
   fails({"cpu", "--filter", "cpy"}, 2, "'cpy' matches no case");
-  fails({"cpu", "--device", "1"}, 1, "cpu has 1");
+  fails({"cpu", "--index", "1"}, 1, "cpu has 1");
   fails({"cpu", "--timeout", "0"}, 2, "--timeout");
   fails({"cpu", "--seed", "-1"}, 2, "--seed");
   fails({"cpu", "--junit", "/no/such/folder/x.xml"}, 1, "cannot write");

@@ -141,8 +141,9 @@ int Add(uint32_t kind, const void* in, void* out, size_t count, int type, int re
   static const std::map<int, uint32_t> kTypes = {
       {0, POLYDEV_INT8},    {1, POLYDEV_UINT8},   {2, POLYDEV_INT32},   {4, POLYDEV_INT64},
       {6, POLYDEV_FLOAT16}, {7, POLYDEV_FLOAT32}, {8, POLYDEV_FLOAT64}, {9, POLYDEV_BFLOAT16}};
-  static constexpr std::array<uint32_t, 5> kReductions = {POLYDEV_SUM, POLYDEV_PROD, POLYDEV_MAX,
-                                                          POLYDEV_MIN, POLYDEV_AVG};
+  static constexpr std::array<uint32_t, 5> kReductions = {
+      POLYDEV_REDUCTION_SUM, POLYDEV_REDUCTION_PROD, POLYDEV_REDUCTION_MAX, POLYDEV_REDUCTION_MIN,
+      POLYDEV_REDUCTION_AVG};
   auto& communicator = Get<Communicator>(handle);
   const Wire& wire = *communicator.wire;
   Require(depth > 0, "an operation is outside a group");

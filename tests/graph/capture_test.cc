@@ -331,6 +331,18 @@ TEST(NativeCapture, RecoversFromItsDriversFailures) {
   ExpectSimIsClean();
 }
 
+TEST(NativeCapture, EndsWithoutAStreamThatFailedToJoinIt) {
+  UseSim(1);
+  SetEnv("POLYDEV_SIM_FAULTS", "stream_wait_event:fail@1");
+  {
+    const Stream stream = Stream::Create(Device("sim"));
+    const Stream side = Stream::Create(Device("sim"));
+    ExpectError(POLYDEV_FAILED, [&] { Graph::Capture(stream, [&] { side.Wait(stream); }); },
+                {"stream_wait_event"});
+  }
+  ExpectSimIsClean();
+}
+
 TEST(EmulatedCapture, RefusesTheNativeStreamButRepeatsNativeAndStagedWork) {
   UseSim(1, "graph");
   const Device device("sim");

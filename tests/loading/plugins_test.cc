@@ -250,7 +250,7 @@ TEST(Loader, TheLibraryOutlivesDlclose) {
   const polydev_api* api =
       reinterpret_cast<decltype(&polydev_get_api)>(dlsym(library, "polydev_get_api"))();
   dlclose(library);
-  EXPECT_STREQ(api->status_name(POLYDEV_TIMEOUT), "timeout");
+  EXPECT_STREQ(api->status_name(POLYDEV_TIMED_OUT), "timeout");
 }
 
 TEST(Loader, ExplainsAMissingOrForeignLibrary) {

@@ -6,10 +6,14 @@ package(
 cc_library(
     name = "main",
     srcs = [
+        "fuzz.cc",
         "main.cc",
         "system.cc",
     ],
-    hdrs = ["system.h"],
+    hdrs = [
+        "fuzz.h",
+        "system.h",
+    ],
     linkopts = [
         "-lgmock",
         "-lgtest",

@@ -52,13 +52,13 @@ T Fold(uint32_t reduction, const std::vector<T>& values) {
   T result = values[0];
   for (const T& value : std::span(values).subspan(1)) {
     if constexpr (std::totally_ordered<T>) {
-      if (reduction == POLYDEV_MAX) result = std::max(result, value);
-      if (reduction == POLYDEV_MIN) result = std::min(result, value);
+      if (reduction == POLYDEV_REDUCTION_MAX) result = std::max(result, value);
+      if (reduction == POLYDEV_REDUCTION_MIN) result = std::min(result, value);
     }
-    if (reduction == POLYDEV_PROD) result *= value;
-    if (reduction == POLYDEV_SUM || reduction == POLYDEV_AVG) result += value;
+    if (reduction == POLYDEV_REDUCTION_PROD) result *= value;
+    if (reduction == POLYDEV_REDUCTION_SUM || reduction == POLYDEV_REDUCTION_AVG) result += value;
   }
-  if (reduction != POLYDEV_AVG) return result;
+  if (reduction != POLYDEV_REDUCTION_AVG) return result;
   if constexpr (std::totally_ordered<T>) {
     return result / static_cast<T>(values.size());
   } else {

@@ -16,7 +16,7 @@ using Times = std::map<std::pair<std::string, uint64_t>, double>;
 Times RunJob(bool ours) {
   const nlohmann::json report = nlohmann::json::parse(OutputOf(
       ours
-          ? R"(polydev="$BENCH/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --device cpu -- "$polydev" bench collectives --json)"
+          ? R"(polydev="$BENCH/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --type cpu -- "$polydev" bench collectives --json)"
           : R"(mpirun --allow-run-as-root -n 2 --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,vader "$BENCH/collectives/mpi")"));
   Times times;
   for (const auto& result : report.at("results"))

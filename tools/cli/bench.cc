@@ -13,7 +13,8 @@ namespace {
 double Slowest(const Group& group, const Buffer& scratch, double time) {
   const Stream stream = Stream::Default(group.device());
   stream.Copy(scratch, &time, sizeof time, POLYDEV_COPY_READ_NOW);
-  group.Run(Collective(POLYDEV_ALL_REDUCE, scratch, scratch, 1, POLYDEV_FLOAT64).With(POLYDEV_MAX));
+  group.Run(Collective(POLYDEV_ALL_REDUCE, scratch, scratch, 1, POLYDEV_FLOAT64)
+                .With(POLYDEV_REDUCTION_MAX));
   stream.Copy(&time, scratch, sizeof time);
   stream.Synchronize();
   return time;

@@ -62,6 +62,7 @@ int Run(int argc, char** argv) {
   launch::Options job;
   CLI::App* launch = app.add_subcommand("launch", "Start ranks: polydev launch -n 2 -- COMMAND");
   launch->callback([&] { chosen = [&] { return launch::Launch(job); }; });
+  launch->excludes(app.get_option("--json"));
   launch->add_option("-n,--ranks", job.ranks, "Ranks on this node")
       ->required()
       ->check(CLI::Range(1, int{POLYDEV_MAX_RANKS}));
@@ -69,7 +70,7 @@ int Run(int argc, char** argv) {
       ->check(CLI::Range(1, int{POLYDEV_MAX_RANKS}));
   launch->add_option("--node-rank", job.node_rank, "This node's number, from 0");
   launch->add_option("--master", job.master, "HOST:PORT at which node 0 listens");
-  launch->add_option("--device", job.device, "A type, such as gpu; each rank takes its own device");
+  launch->add_option("--type", job.device, "A type, such as gpu; each rank takes its own device");
   launch->add_flag("--label", job.label, "Start each line of output with its rank");
   launch->add_flag("--bind", job.bind, "Bind each rank to its share of the cores");
   // What follows `--` is taken as it is, since CLI11 would split a word such as [a,b].
@@ -100,7 +101,7 @@ int Run(int argc, char** argv) {
   conform->add_option("--seed", options.seed, "The seed of the cases' random choices")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  conform->add_option("--device", options.device, "The index of the device to test")
+  conform->add_option("--index", options.device, "The index of the device to test")
       ->capture_default_str();
   conform->add_option("--timeout", options.timeout, "Seconds for each case")
       ->check(CLI::Range(0.001, 1e6))

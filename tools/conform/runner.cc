@@ -70,7 +70,7 @@ std::string FindBackend(const std::string& name) {
   Check(Api().place_parse(name.c_str(), &place));
   if (place.index != POLYDEV_DEFAULT_INDEX)
     throw Error(POLYDEV_INVALID_ARGUMENT,
-                "name the backend alone, and give the index with --device");
+                "name the backend alone, and give the index with --index");
   uint32_t count = 0;
   Check(Api().backend_count(&count));
   std::string known;
@@ -112,7 +112,7 @@ Target ReadTarget(const std::string& path, const std::string& found, uint32_t in
   words >> target.name >> target.core_can_use;
   for (uint32_t ordinal = 0; words >> ordinal;) target.ordinals.push_back(ordinal);
   if (index != 0 && index >= target.ordinals.size()) {
-    throw Error(POLYDEV_UNAVAILABLE, "--device is " + std::to_string(index) + ", but " +
+    throw Error(POLYDEV_UNAVAILABLE, "--index is " + std::to_string(index) + ", but " +
                                          target.name + " has " +
                                          std::to_string(target.ordinals.size()));
   }

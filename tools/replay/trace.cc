@@ -1,5 +1,6 @@
 #include "tools/replay/trace.h"
 
+#include <sys/stat.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -183,13 +184,16 @@ Trace ReadTrace(const std::string& path) {
       piped ? nullptr : std::fopen(path.c_str(), "rb"), std::fclose);
   std::FILE* file = piped ? stdin : opened.get();
   if (file == nullptr) fail();
+  const auto check_size = [&](uint64_t size) {
+    if (size > kMostBytes) Refuse(name + " is larger than 1 GiB, the most that a trace may be");
+  };
+  if (struct stat about{}; fstat(fileno(file), &about) == 0) check_size(about.st_size);
   std::string text;
   std::array<char, 65536> chunk{};
   while (std::feof(file) == 0) {
     text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file));
     if (std::ferror(file) != 0) fail();
-    if (text.size() > kMostBytes)
-      Refuse(name + " is larger than 1 GiB, the most that a trace may be");
+    check_size(text.size());
   }
   return ParseTrace(text, name);
 }

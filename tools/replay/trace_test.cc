@@ -1,7 +1,10 @@
 #include "tools/replay/trace.h"
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <filesystem>
 #include <polydev/polydev.hpp>
+#include "tests/support/fuzz.h"
+#include "tests/support/system.h"
 
 namespace polydev::replay {
 namespace {
@@ -63,6 +66,28 @@ TEST(Trace, IsRefusedWithTheLineAndTheCause) {
                 testing::ThrowsMessage<Error>(testing::HasSubstr(message)))
         << text;
   }
+}
+
+TEST(Fuzz, ATraceThatIsAcceptedCanBePlayed) {
+  test::Fuzz<Error>({"a 1 4096\r\na 2 1\nf 1 # gone\n",
+                     "# polydev-trace 1\na 7 40 1 15 256 512\nf 7 2 29 0 512\n",
+                     "\xff\xfe"
+                     "a\0 \0001\0 \0002\0"s},
+                    [](const std::string& text) {
+                      const Trace trace = ParseTrace(text, "trace");
+                      std::vector<bool> live(trace.slots);
+                      for (const Step& step : trace.steps) {
+                        ASSERT_NE(live.at(step.slot), step.allocates);
+                        live.at(step.slot) = step.allocates;
+                        ASSERT_LT(step.stream, trace.streams);
+                      }
+                    });
+}
+
+TEST(ReadTrace, RefusesAFileAboveItsLimit) {
+  const std::string path = test::WriteFile(test::TempFolder() + "/trace", "");
+  std::filesystem::resize_file(path, uint64_t{1} << 31);
+  EXPECT_THAT([&] { ReadTrace(path); }, testing::ThrowsMessage<Error>(testing::HasSubstr("1 GiB")));
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ void Settle(Communicator& communicator) {
     return IsSettled(communicator);
   };
   if (!PollUntil(settled, communicator.timeout))
-    throw Failure(POLYDEV_TIMEOUT, "the other ranks did not connect in time");
+    throw Failure(POLYDEV_TIMED_OUT, "the other ranks did not connect in time");
 }
 
 void Abort(DeviceHandle device, Communicator* communicator) {
@@ -160,8 +160,10 @@ void Reductions(DeviceHandle /*device*/, Communicator* communicator, uint32_t ty
   const bool recent = communicator->oldest_version >= Nccl::kFirstWithAverage;
   *mask = 0;
   if (NativeType(type) < 0 || (type == POLYDEV_BFLOAT16 && !recent)) return;
-  *mask = 1U << POLYDEV_SUM | 1U << POLYDEV_MAX | 1U << POLYDEV_MIN | 1U << POLYDEV_PROD;
-  if (recent && type >= POLYDEV_FLOAT16 && type <= POLYDEV_FLOAT64) *mask |= 1U << POLYDEV_AVG;
+  *mask = 1U << POLYDEV_REDUCTION_SUM | 1U << POLYDEV_REDUCTION_MAX | 1U << POLYDEV_REDUCTION_MIN |
+          1U << POLYDEV_REDUCTION_PROD;
+  if (recent && type >= POLYDEV_FLOAT16 && type <= POLYDEV_FLOAT64)
+    *mask |= 1U << POLYDEV_REDUCTION_AVG;
 }
 
 void BeginGroup(DeviceHandle device) {

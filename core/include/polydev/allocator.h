@@ -9,7 +9,15 @@
 // pool's buffers, and stays mapped at its address until the pool and all its buffers are gone.
 typedef struct polydev_pool polydev_pool;
 
-POLYDEV_EXPORT polydev_status polydev_pool_create(polydev_device* device, polydev_pool** pool);
+typedef struct polydev_pool_desc {
+  uint32_t size;
+  uint32_t flags;
+  polydev_device* device;
+} polydev_pool_desc;
+
+// A NULL `desc` is one of all zeroes.
+POLYDEV_EXPORT polydev_status polydev_pool_create(const polydev_pool_desc* desc,
+                                                  polydev_pool** pool);
 POLYDEV_EXPORT void polydev_pool_retain(polydev_pool* pool);
 POLYDEV_EXPORT void polydev_pool_release(polydev_pool* pool);
 
@@ -116,7 +124,7 @@ enum { POLYDEV_MAX_RECORDS = 10000000 };
 
 // Flags of polydev_memory_set_recording.
 enum {
-  POLYDEV_RECORD_RESUME =
+  POLYDEV_RECORDING_RESUME =
       1  // If there has been a recording, it goes on with its records and its `most`.
 };
 

@@ -23,9 +23,11 @@ typedef struct polydev_job_info {
 POLYDEV_EXPORT polydev_status polydev_job_describe(polydev_job_info* info);
 
 // A store that all ranks share, and in which this group's keys are new. `get` waits for its key,
-// but no longer than `timeout_ns`, after which it gives POLYDEV_TIMEOUT. Both sides know each
+// but no longer than `timeout_ns`, after which it gives POLYDEV_TIMED_OUT. Both sides know each
 // value's size.
 typedef struct polydev_store {
+  uint32_t size;
+  uint32_t flags;
   void* data;
   polydev_status (*set)(void* data, const char* key, const void* value, uint64_t size);
   polydev_status (*get)(void* data, const char* key, void* value, uint64_t size,
@@ -36,7 +38,7 @@ typedef struct polydev_store {
 // which without a launcher is one rank.
 typedef struct polydev_group_desc {
   uint32_t size;
-  uint32_t reserved;
+  uint32_t flags;
   polydev_device* device;  // With a parent, NULL is its device.
   uint64_t timeout_ns;     // How long to wait for a rank. 0 is the parent's, or POLYDEV_TIMEOUT.
   uint32_t rank;           // With `id` or `store`.
@@ -98,7 +100,7 @@ typedef struct polydev_collective {
   uint32_t type;
   uint32_t reduction;
   uint32_t peer;  // Or the root. A global rank.
-  uint32_t reserved;
+  uint32_t flags;
   // For an uneven all-to-all, in place of `count`: the elements for each rank and from each, which
   // lie one after another.
   const uint64_t* send_counts;
@@ -108,8 +110,7 @@ typedef struct polydev_collective {
 // Flags of polydev_collectives_run.
 enum {
   // On the caller's stream. Otherwise it runs on the group's own, and later work on the caller's
-  // does
-  // not wait for it.
+  // does not wait for it.
   POLYDEV_RUN_ON_STREAM = 1,
   // Returns when it has ended, with its error. The group's timeout bounds the wait for each rank.
   POLYDEV_RUN_BLOCKING = 2
@@ -118,7 +119,8 @@ enum {
 // Starts operations together. Those of one group name one stream, and are either one operation or
 // any sends and receives. So one thread drives several groups by giving an operation for each. A
 // group's operations run in the order of the calls. Unless `tasks` is NULL, it receives an event
-// for each operation, which completes when that has ended.
+// for each operation, which completes when that has ended. The first operation's `size` is the
+// array's stride.
 POLYDEV_EXPORT polydev_status polydev_collectives_run(const polydev_collective* operations,
                                                       uint32_t count, uint32_t flags,
                                                       polydev_event** tasks);

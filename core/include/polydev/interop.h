@@ -39,12 +39,20 @@ POLYDEV_EXPORT polydev_status polydev_stream_wrap(const polydev_wrap_desc* desc,
 POLYDEV_EXPORT polydev_status polydev_event_wrap(const polydev_wrap_desc* desc,
                                                  polydev_event** event);
 
+typedef struct polydev_buffer_wrap_desc {
+  uint32_t size;
+  uint32_t flags;
+  polydev_device* device;
+  polydev_address address;
+  uint64_t bytes;
+} polydev_buffer_wrap_desc;
+
 // Makes a buffer of memory on the device that is the caller's. Unlike a raw pointer it is checked,
 // and its uses are recorded: `release` is called once, as for polydev_call_host, when the buffer
 // and the work that uses it have ended. Any device can do this.
-POLYDEV_EXPORT polydev_status polydev_buffer_wrap(polydev_device* device, polydev_address address,
-                                                  uint64_t bytes, polydev_release_function release,
-                                                  void* data, polydev_buffer** buffer);
+POLYDEV_EXPORT polydev_status polydev_buffer_wrap(const polydev_buffer_wrap_desc* desc,
+                                                  polydev_release_function release, void* data,
+                                                  polydev_buffer** buffer);
 
 // Native work. It queues its work on `native_stream`; if that is NULL, the stream is emulated and
 // the function finishes its work before it returns.

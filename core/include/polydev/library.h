@@ -50,10 +50,17 @@ typedef void (*polydev_fact_visitor)(void* data, const char* section, const char
 // returns. Starts every permitted backend. Malformed variables are facts here, not errors.
 POLYDEV_EXPORT polydev_status polydev_diagnose(polydev_fact_visitor visit, void* data);
 
+typedef struct polydev_interrupt {
+  polydev_host_function check;
+  void* data;
+} polydev_interrupt;
+
 // From now on, while this thread waits in any call, `check` is called as a callback about every 20
 // ms. Any result but POLYDEV_OK ends that call with POLYDEV_INTERRUPTED. Queued work goes on; a
-// collective that the thread itself is running fails its group. NULL removes it. Callback-safe.
-POLYDEV_EXPORT polydev_status polydev_set_interrupt(polydev_host_function check, void* data);
+// collective that the thread itself is running fails its group. NULL removes it. If `previous` is
+// not NULL it receives what was set before. Callback-safe.
+POLYDEV_EXPORT polydev_status polydev_set_interrupt(const polydev_interrupt* interrupt,
+                                                    polydev_interrupt* previous);
 
 // Open and close a named range on this thread. Ranges nest, 4096 deep at most. POLYDEV_TRACE draws
 // them, and POLYDEV_VALIDATE names them in its messages; both keep the first 1024 bytes of `name`.

@@ -14,7 +14,7 @@
 
 // Opens the library of the installed tree that this header was compiled from. A relative include
 // path is followed from the program's folder, never from the working directory.
-static inline void* polydev_open_beside_header(void) {
+static inline void* polydev_detail_open_beside_header(void) {
   const char* header = __FILE__;
   const char* header_name = strrchr(header, '/');
   char path[4096];
@@ -41,7 +41,7 @@ static inline const polydev_api* polydev_load(const char* path, char* error, siz
     (void)snprintf(error, error_size,
                    "cannot open Polydev: %s. Set POLYDEV_LIBRARY to the path of %s", dlerror(),
                    POLYDEV_LIBRARY_NAME);
-    if (named == 0) library = polydev_open_beside_header();
+    if (named == 0) library = polydev_detail_open_beside_header();
     if (library == NULL) return NULL;
   }
 

@@ -69,7 +69,7 @@ POLYDEV_EXPORT polydev_status polydev_buffer_describe(polydev_buffer* buffer,
 
 // Gives the buffer that spans all of a device's addresses, so that `polydev_at(raw, address)` is a
 // framework's own raw pointer. Nothing is checked or recorded for it: the caller keeps that memory
-// valid until the work ends.
+// valid until the work ends. The handle stays valid until the process ends, even after its release.
 POLYDEV_EXPORT polydev_status polydev_device_raw_memory(polydev_device* device,
                                                         polydev_buffer** raw);
 

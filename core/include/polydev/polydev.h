@@ -1,5 +1,6 @@
 // The framework API. Link with libpolydev.so.1 and call these functions by name, or open it at run
-// time with polydev/loader.h and call them through the table below.
+// time with polydev/loader.h and call them through the table below. Include one of those two:
+// the headers that they include may be split or renamed.
 //
 // These rules hold wherever a declaration does not say otherwise:
 //
@@ -39,6 +40,9 @@
   X(backend_count)           \
   X(backend_describe)        \
   X(diagnose)                \
+  X(set_interrupt)           \
+  X(range_begin)             \
+  X(range_end)               \
   X(place_parse)             \
   X(device_find)             \
   X(device_get)              \
@@ -48,10 +52,6 @@
   X(device_current)          \
   X(device_set_current)      \
   X(device_synchronize)      \
-  X(device_memory)           \
-  X(device_raw_memory)       \
-  X(device_native)           \
-  X(device_vendor_table)     \
   X(stream_create)           \
   X(stream_retain)           \
   X(stream_release)          \
@@ -62,8 +62,6 @@
   X(stream_query)            \
   X(stream_synchronize)      \
   X(stream_wait_event)       \
-  X(stream_native)           \
-  X(stream_wrap)             \
   X(event_create)            \
   X(event_retain)            \
   X(event_release)           \
@@ -71,27 +69,17 @@
   X(event_query)             \
   X(event_synchronize)       \
   X(event_elapsed)           \
-  X(event_native)            \
-  X(event_wrap)              \
+  X(call_host)               \
   X(buffer_create)           \
+  X(buffer_record_use)       \
   X(buffer_view)             \
   X(buffer_retain)           \
   X(buffer_release)          \
   X(buffer_describe)         \
-  X(module_load)             \
-  X(module_retain)           \
-  X(module_release)          \
-  X(kernel_find)             \
-  X(kernel_retain)           \
-  X(kernel_release)          \
+  X(device_raw_memory)       \
+  X(device_memory)           \
   X(copy)                    \
   X(fill)                    \
-  X(launch)                  \
-  X(call_host)               \
-  X(call_native)             \
-  X(range_begin)             \
-  X(range_end)               \
-  X(buffer_record_use)       \
   X(pool_create)             \
   X(pool_retain)             \
   X(pool_release)            \
@@ -104,6 +92,21 @@
   X(memory_set_recording)    \
   X(memory_records)          \
   X(memory_save_trace)       \
+  X(module_load)             \
+  X(module_retain)           \
+  X(module_release)          \
+  X(kernel_find)             \
+  X(kernel_retain)           \
+  X(kernel_release)          \
+  X(launch)                  \
+  X(device_native)           \
+  X(device_vendor_table)     \
+  X(stream_native)           \
+  X(event_native)            \
+  X(stream_wrap)             \
+  X(event_wrap)              \
+  X(buffer_wrap)             \
+  X(call_native)             \
   X(graph_create)            \
   X(graph_retain)            \
   X(graph_release)           \
@@ -115,10 +118,13 @@
   X(stream_capturing)        \
   X(random_seed)             \
   X(random_seed_all)         \
+  X(random_get_position)     \
+  X(random_set_position)     \
   X(random_get_state)        \
   X(random_set_state)        \
   X(random_reserve)          \
   X(random_fill)             \
+  X(job_describe)            \
   X(group_create)            \
   X(group_create_local)      \
   X(group_new_id)            \
@@ -126,10 +132,7 @@
   X(group_release)           \
   X(group_abort)             \
   X(group_describe)          \
-  X(collectives_run)         \
-  X(set_interrupt)           \
-  X(buffer_wrap)             \
-  X(job_describe)
+  X(collectives_run)
 
 // `api->copy` is polydev_copy, and so on. An older library has a smaller `size`.
 typedef struct polydev_api {

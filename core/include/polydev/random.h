@@ -17,6 +17,13 @@
 POLYDEV_EXPORT polydev_status polydev_random_seed(polydev_device* device, uint64_t seed);
 POLYDEV_EXPORT polydev_status polydev_random_seed_all(uint64_t seed);
 
+// Get and set a generator's two numbers, for a framework that saves them in a format of its own. A
+// capture's offset is relative, so getting it is POLYDEV_INVALID_STATE.
+POLYDEV_EXPORT polydev_status polydev_random_get_position(polydev_device* device, uint64_t* seed,
+                                                          uint64_t* offset);
+POLYDEV_EXPORT polydev_status polydev_random_set_position(polydev_device* device, uint64_t seed,
+                                                          uint64_t offset);
+
 // No release's state is larger.
 enum { POLYDEV_MAX_RANDOM_STATE = 256 };
 

@@ -28,12 +28,19 @@ POLYDEV_EXPORT polydev_status polydev_stream_create(const polydev_stream_desc* d
 POLYDEV_EXPORT void polydev_stream_retain(polydev_stream* stream);
 POLYDEV_EXPORT void polydev_stream_release(polydev_stream* stream);
 
-// Gives a stream's device and priority. Set `desc->size` first. Callback-safe, unless `stream` is
-// NULL.
+typedef struct polydev_stream_info {
+  uint32_t size;
+  int32_t priority;
+  polydev_device* device;
+  uint64_t number;  // By which messages, traces and the allocator's blocks name it.
+} polydev_stream_info;
+
+// Set `info->size` first. Callback-safe, unless `stream` is NULL.
 POLYDEV_EXPORT polydev_status polydev_stream_describe(polydev_stream* stream,
-                                                      polydev_stream_desc* desc);
+                                                      polydev_stream_info* info);
 
 // Gives the device's default stream, which all threads share. It is not the vendor's null stream.
+// The handle stays valid until the process ends, even after its release.
 POLYDEV_EXPORT polydev_status polydev_stream_default(polydev_device* device,
                                                      polydev_stream** stream);
 
@@ -52,7 +59,7 @@ POLYDEV_EXPORT polydev_status polydev_stream_set_current(polydev_device* device,
 POLYDEV_EXPORT polydev_status polydev_stream_query(polydev_stream* stream);
 
 // Waits for the work queued so far, then reports and clears the stream's error. After
-// POLYDEV_TIMEOUT the work goes on, and the call can be repeated.
+// POLYDEV_TIMED_OUT the work goes on, and the call can be repeated.
 POLYDEV_EXPORT polydev_status polydev_stream_synchronize(polydev_stream* stream,
                                                          uint64_t timeout_ns);
 

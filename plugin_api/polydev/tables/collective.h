@@ -40,7 +40,7 @@ typedef struct polydev_collective_table {
                             polydev_plugin_communicator* communicator);
 
   // Gives `1 << reduction` for each that it has for the type, the same on every rank. It must have
-  // POLYDEV_MAX for POLYDEV_UINT8.
+  // POLYDEV_REDUCTION_MAX for POLYDEV_UINT8.
   polydev_status (*reductions)(polydev_plugin_device* device,
                                polydev_plugin_communicator* communicator, uint32_t type,
                                uint32_t* mask);

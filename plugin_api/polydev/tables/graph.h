@@ -32,7 +32,7 @@ typedef struct polydev_graph_table {
                                   uint32_t mode);
   // Ends the capture on all of its streams, even if it fails, and gives a graph that is ready to
   // launch. With a NULL `graph` it discards the work. `stream` began it, and has waited for the
-  // others.
+  // others, unless a hook failed in that; the work is then discarded.
   polydev_status (*capture_end)(polydev_plugin_device* device, polydev_plugin_stream* stream,
                                 polydev_plugin_graph** graph);
 

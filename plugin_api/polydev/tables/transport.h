@@ -1,6 +1,8 @@
 // Messages between hosts, over which the core runs its own collectives. It is a plugin-wide table,
 // of the plugin named `gloo`. Calls for one mesh come from one thread at a time, and only `connect`
 // blocks.
+//
+// Only that plugin has it, so it is not final: this header is not installed, and may change.
 #ifndef POLYDEV_TABLES_TRANSPORT_H_
 #define POLYDEV_TABLES_TRANSPORT_H_
 

@@ -4,10 +4,10 @@ import enum
 from collections.abc import Sequence
 
 from polydev import _core
-from polydev._core import Event, Stream, Tensor
+from polydev._core import Event, Tensor
 from polydev._errors import InvalidStateError
 from polydev.device._streams import stream_guard
-from polydev.distributed._groups import Group, checked
+from polydev.distributed._groups import Group, Pending, checked
 
 Tensors = Tensor | list[Tensor]
 Operation = tuple[int, Tensor | None, Tensor | None, int, int, int]
@@ -45,9 +45,10 @@ class ReduceOp(enum.IntEnum):
 class Task:
     """An operation that has been started."""
 
-    def __init__(self, end: Event, place: _core.Place) -> None:
+    def __init__(self, end: Event, place: _core.Place, group: Group) -> None:
         self._end = end
         self._place = place
+        self._group = group
 
     def wait(self) -> bool:
         """Waits for its end, and raises its error. In a capture, the current stream waits."""
@@ -56,6 +57,8 @@ class Task:
             stream.wait_event(self._end)
         else:
             self._end.synchronize()
+        if self._group._pending and self._group._pending.end is self._end:
+            self._group._pending = None
         return True
 
     def is_completed(self) -> bool:
@@ -89,7 +92,9 @@ class Call:
         self._handle = self.group.handle()
         self._sync = sync_op
         self._on_stream = use_calc_stream
-        self._copies: list[tuple[Tensor, Tensor]] = []
+        self._packs: list[tuple[Tensor, Tensor]] = []
+        self._unpacks: list[tuple[Tensor, Tensor]] = []
+        self._views: list[tuple[list[Tensor], list[Tensor]]] = []
 
     def is_root(self, rank: int) -> bool:
         """Whether this process is that global rank."""
@@ -121,8 +126,7 @@ class Call:
         if isinstance(tensors, Tensor):
             return require(tensors, sum(sizes), dtype)
         flat, parts = self._parts(tensors, sizes, dtype)
-        for part, tensor in zip(parts, tensors or (), strict=True):
-            part.copy_(tensor)
+        self._packs += zip(parts, tensors or (), strict=True)
         return flat
 
     def output(self, tensors: Tensors | None, like: Sequence[Tensor]) -> Tensor:
@@ -132,10 +136,10 @@ class Call:
             return require(tensors, sum(sizes), like[0].dtype)
         if isinstance(tensors, list) and not tensors:
             flat, parts = self._parts(like, sizes, like[0].dtype)
-            tensors.extend(parts)
+            self._views.append((tensors, parts))
             return flat
         flat, parts = self._parts(tensors, sizes, like[0].dtype)
-        self._copies += zip(tensors or (), parts, strict=True)
+        self._unpacks += zip(tensors or (), parts, strict=True)
         return flat
 
     def operation(
@@ -155,18 +159,45 @@ class Call:
     ) -> Task:
         """Starts them together."""
         place = self._handle.place
-        current = _core.current_stream(place)
+        stream = _core.current_stream(place)
+        captured = stream.is_capturing()
         flags = 0
         if self._sync:
-            flags = _ON_STREAM if self._on_stream or current.is_capturing() else _BLOCKING
+            flags = _ON_STREAM if self._on_stream or captured else _BLOCKING
+        # The library orders a group's operations, but knows nothing of the copies around them.
+        last = self.group._pending
+        if last and (last.captured != captured or not (last.unpacks or self._packs)):
+            last = None
+        if last or self._packs or self._unpacks:
+            with stream_guard(stream if self._sync else self.group.fork(stream)):
+                end = self._run_between_copies(operations, flags, sent, received, last)
+        else:
+            end = self._handle.start(operations, flags, sent, received)
+        self.group._pending = None if self._sync else Pending(end, captured, bool(self._unpacks))
+        for empty, parts in self._views:
+            empty.extend(parts)
+        return Task(end, place, self.group)
+
+    def _run_between_copies(
+        self,
+        operations: Sequence[Operation],
+        flags: int,
+        sent: Sequence[int],
+        received: Sequence[int],
+        last: Pending | None,
+    ) -> Event:
+        stream = _core.current_stream(self._handle.place)
+        if last:
+            stream.wait_event(last.end)
+        for part, tensor in self._packs:
+            part.copy_(tensor)
         end = self._handle.start(operations, flags, sent, received)
-        if not self._copies:
-            return Task(end, place)
-        stream = current
-        if not self._sync:
-            stream = self.group._side_stream = self.group._side_stream or Stream(place)
-            stream.wait_event(end)
-        with stream_guard(stream):
-            for tensor, part in self._copies:
-                tensor.copy_(part)
-        return Task(stream.record_event(), place)
+        if not self._unpacks:
+            return end
+        stream.wait_event(end)
+        for tensor, part in self._unpacks:
+            tensor.copy_(part)
+        end = stream.record_event()
+        if flags == _BLOCKING:
+            end.synchronize()
+        return end

@@ -2,17 +2,29 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from polydev import _core
-from polydev._core import Place, Stream
+from polydev._core import Event, Place, Stream
 from polydev._errors import InvalidStateError
 
 _ids = itertools.count(1)
 _groups: dict[int, "Group"] = {}
 
 
+class Pending(NamedTuple):
+    """A group's last call, if that did not wait."""
+
+    end: Event
+    captured: bool
+    unpacks: bool
+
+
 class Group:
-    """Some global ranks, in an order. init_parallel_env and new_group make one."""
+    """Some global ranks, in an order. init_parallel_env and new_group make one.
+
+    Its `id` counts this process's calls of new_group, so ranks that all make them agree on it.
+    """
 
     def __init__(self, id: int, ranks: list[int], handle: _core.Group | None) -> None:
         self.id = id
@@ -21,6 +33,7 @@ class Group:
         self.rank = self.get_group_rank(get_rank())
         self._handle = handle
         self._side_stream: Stream | None = None
+        self._pending: Pending | None = None
         _groups[id] = self
 
     def is_member(self) -> bool:
@@ -43,6 +56,12 @@ class Group:
         if self._handle is None:
             raise InvalidStateError(f"{self} has been destroyed")
         return self._handle
+
+    def fork(self, stream: Stream) -> Stream:
+        """For the package's own use: the group's side stream, behind that stream's work."""
+        self._side_stream = self._side_stream or Stream(stream.place)
+        self._side_stream.wait_stream(stream)
+        return self._side_stream
 
     def __repr__(self) -> str:
         return f"Group(id={self.id}, ranks={self.ranks})"
@@ -103,5 +122,5 @@ def new_group(ranks: Sequence[int] | None = None) -> Group:
 def destroy_process_group(group: Group | None = None) -> None:
     """Lets go of a group, or of all. Operations that have been started go on."""
     for doomed in list(_groups.values()) if group is None else [checked(group)]:
-        doomed._handle = doomed._side_stream = None
+        doomed._handle = doomed._side_stream = doomed._pending = None
         _groups.pop(doomed.id, None)

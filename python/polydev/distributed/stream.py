@@ -4,6 +4,7 @@ Each comes after the current stream's earlier work. It runs on the group's own s
 `use_calc_stream`, on the current one. Otherwise `sync_op` makes the call wait for its end.
 """
 
+import operator
 from collections.abc import Sequence
 
 from polydev._core import Tensor
@@ -13,6 +14,7 @@ from polydev.distributed._groups import Group
 
 def _counts(tensor: Tensor, rows: Sequence[int] | None, ranks: int) -> list[int]:
     length = len(tensor_of(tensor))
+    rows = [] if rows is None else [operator.index(count) for count in rows]
     rows = rows or [length // ranks] * ranks
     if len(rows) != ranks or sum(rows) != length or min(rows) < 0:
         raise ValueError(f"{length} rows cannot be split as {list(rows)} among {ranks} ranks")

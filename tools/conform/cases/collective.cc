@@ -121,7 +121,7 @@ void Operations(Subject& subject) {
       const polydev_address out = kind != POLYDEV_REDUCE || rank == last ? memory[rank][2] : 0;
       if (kind != POLYDEV_SEND)
         return ranks[rank].Run({.kind = kind,
-                                .reduction = POLYDEV_MAX,
+                                .reduction = POLYDEV_REDUCTION_MAX,
                                 .peer = last,
                                 .count = kCount,
                                 .input = in,
@@ -164,9 +164,9 @@ void Reductions(Subject& subject) {
   for (uint32_t type = 0; type <= POLYDEV_FLOAT64; ++type) {
     uint32_t mask = 0;
     MUST(first.collective, reductions, first.handle, ranks[0].communicator, type, &mask);
-    if (type == POLYDEV_UINT8 && (mask >> POLYDEV_MAX & 1) == 0)
-      Fail("POLYDEV_MAX for POLYDEV_UINT8", "it is missing", "reductions");
-    for (uint32_t reduction = 0; reduction <= POLYDEV_AVG; ++reduction) {
+    if (type == POLYDEV_UINT8 && (mask >> POLYDEV_REDUCTION_MAX & 1) == 0)
+      Fail("POLYDEV_REDUCTION_MAX for POLYDEV_UINT8", "it is missing", "reductions");
+    for (uint32_t reduction = 0; reduction <= POLYDEV_REDUCTION_AVG; ++reduction) {
       if ((mask >> reduction & 1) == 0) continue;
       std::vector<polydev_address> memory;
       for (uint32_t rank = 0; rank < ranks.size(); ++rank)
@@ -192,7 +192,7 @@ void Abort(Subject& subject) {
   if (ranks.size() < 2) Skip("a second device");
   const std::array memory = {ranks[0].unit->Allocate(1), ranks[1].unit->Allocate(1)};
   const auto reduce = [&](uint32_t rank) {
-    ranks[rank].Run({.reduction = POLYDEV_MAX,
+    ranks[rank].Run({.reduction = POLYDEV_REDUCTION_MAX,
                      .count = 1,
                      .input = memory.at(rank),
                      .output = memory.at(rank)});

@@ -17,12 +17,12 @@ void WithDevice(Subject& subject) {
   std::vector<std::thread::id> callers;
   const polydev_host_function note = [](void* all) -> polydev_status {
     static_cast<std::vector<std::thread::id>*>(all)->push_back(std::this_thread::get_id());
-    return POLYDEV_TIMEOUT;
+    return POLYDEV_TIMED_OUT;
   };
   const polydev_status status = TRY(unit.interop, with_device, unit.handle, note, &callers);
   Expect(callers == std::vector{std::this_thread::get_id()}, "one call, on the caller's thread",
          std::to_string(callers.size()) + " calls, or another thread");
-  Expect(status == POLYDEV_TIMEOUT, "the function's result, POLYDEV_TIMEOUT",
+  Expect(status == POLYDEV_TIMED_OUT, "the function's result, POLYDEV_TIMED_OUT",
          "it returned " + Explain(status));
 }
 

@@ -10,11 +10,16 @@
 #include <polydev/cxx/device.hpp>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Pool : public detail::Handle<Pool, polydev_pool, &polydev_api::pool_retain,
                                    &polydev_api::pool_release> {
  public:
-  static Pool Create(Device device = {}) { return Make(Api().pool_create, device.get()); }
+  static Pool Create(Device device = {}) {
+    auto desc = Sized<polydev_pool_desc>();
+    desc.device = device.get();
+    return Make(Api().pool_create, &desc);
+  }
 };
 
 class Allocator {
@@ -22,7 +27,7 @@ class Allocator {
   explicit Allocator(Device device = {}) : device_(device.get()) {}
 
   polydev_memory_stats stats() const {
-    auto stats = detail::Sized<polydev_memory_stats>();
+    auto stats = Sized<polydev_memory_stats>();
     Check(Api().memory_describe(device_, &stats));
     return stats;
   }
@@ -65,6 +70,7 @@ class Allocator {
   polydev_device* device_;
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_ALLOCATOR_HPP_

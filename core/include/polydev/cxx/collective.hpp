@@ -7,12 +7,13 @@
 #include <vector>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 // One operation. Set its further members after making it.
 struct Collective : polydev_collective {
   Collective(uint32_t its_kind, Pointer its_output, Pointer its_input, uint64_t its_count,
              uint32_t its_type)
-      : polydev_collective(detail::Sized<polydev_collective>()) {
+      : polydev_collective(Sized<polydev_collective>()) {
     kind = its_kind;
     output = its_output;
     input = its_input;
@@ -49,7 +50,7 @@ class Group : public detail::Handle<Group, polydev_group, &polydev_api::group_re
  public:
   // The launcher's whole job.
   static Group World(Device device = {}) {
-    auto desc = detail::Sized<polydev_group_desc>();
+    auto desc = Sized<polydev_group_desc>();
     desc.device = device.get();
     return Create(desc);
   }
@@ -69,7 +70,7 @@ class Group : public detail::Handle<Group, polydev_group, &polydev_api::group_re
 
   // Only these global ranks call it.
   Group Subgroup(const std::vector<uint32_t>& ranks) const {
-    auto desc = detail::Sized<polydev_group_desc>();
+    auto desc = Sized<polydev_group_desc>();
     desc.parent = get();
     desc.ranks = ranks.data();
     desc.rank_count = static_cast<uint32_t>(ranks.size());
@@ -77,7 +78,7 @@ class Group : public detail::Handle<Group, polydev_group, &polydev_api::group_re
   }
 
   polydev_group_info info() const {
-    auto info = detail::Sized<polydev_group_info>();
+    auto info = Sized<polydev_group_info>();
     Check(Api().group_describe(get(), &info));
     return info;
   }
@@ -108,6 +109,7 @@ class Group : public detail::Handle<Group, polydev_group, &polydev_api::group_re
   }
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_COLLECTIVE_HPP_

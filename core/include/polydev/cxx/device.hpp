@@ -9,6 +9,7 @@
 #include <polydev/cxx/library.hpp>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 // A default-constructed one stands for whichever device is current when it is used.
 class Device {
@@ -38,7 +39,7 @@ class Device {
   void MakeCurrent() const { Check(Api().device_set_current(device_, nullptr)); }
 
   polydev_device_properties properties() const {
-    auto properties = detail::Sized<polydev_device_properties>();
+    auto properties = Sized<polydev_device_properties>();
     Check(Api().device_describe(device_, &properties));
     return properties;
   }
@@ -110,6 +111,7 @@ class DeviceGuard {
   polydev_device* previous_ = nullptr;
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_DEVICE_HPP_

@@ -6,12 +6,13 @@
 #include <string>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Graph : public detail::Handle<Graph, polydev_graph, &polydev_api::graph_retain,
                                     &polydev_api::graph_release> {
  public:
   static Graph Create(uint32_t mode = POLYDEV_CAPTURE_THREAD_LOCAL, uint64_t pool_id = 0) {
-    auto desc = detail::Sized<polydev_graph_desc>();
+    auto desc = Sized<polydev_graph_desc>();
     desc.mode = mode;
     desc.pool_id = pool_id;
     return Make(Api().graph_create, &desc);
@@ -40,6 +41,7 @@ class Graph : public detail::Handle<Graph, polydev_graph, &polydev_api::graph_re
   }
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_GRAPH_HPP_

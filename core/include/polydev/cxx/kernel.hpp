@@ -8,6 +8,7 @@
 #include <polydev/cxx/memory.hpp>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Kernel : public detail::Handle<Kernel, polydev_kernel, &polydev_api::kernel_retain,
                                      &polydev_api::kernel_release> {};
@@ -15,18 +16,19 @@ class Kernel : public detail::Handle<Kernel, polydev_kernel, &polydev_api::kerne
 class Module : public detail::Handle<Module, polydev_module, &polydev_api::module_retain,
                                      &polydev_api::module_release> {
  public:
-  static Module Load(Device device, const char* format, const void* image, uint64_t image_size) {
-    auto desc = detail::Sized<polydev_module_desc>();
+  static Module Load(Device device, const std::string& format, const void* image,
+                     uint64_t image_size) {
+    auto desc = Sized<polydev_module_desc>();
     desc.device = device.get();
-    desc.format = format;
+    desc.format = detail::CString(format);
     desc.image = image;
     desc.image_size = image_size;
     return Make(Api().module_load, &desc);
   }
 
-  Kernel Find(const char* name) const {
+  Kernel Find(const std::string& name) const {
     polydev_kernel* kernel = nullptr;
-    Check(Api().kernel_find(get(), name, &kernel));
+    Check(Api().kernel_find(get(), detail::CString(name), &kernel));
     return Kernel::Adopt(kernel);
   }
 };
@@ -51,6 +53,7 @@ inline polydev_arg Reads(const Buffer& buffer) { return Reads(buffer, buffer.siz
 inline polydev_arg Writes(const Buffer& buffer) { return Writes(buffer, buffer.size()); }
 inline polydev_arg Updates(const Buffer& buffer) { return Updates(buffer, buffer.size()); }
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_KERNEL_HPP_

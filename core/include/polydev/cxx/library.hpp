@@ -16,7 +16,12 @@
 #include <utility>
 #include <vector>
 
+// Libraries that were built with the headers of different releases share none of these symbols.
+#define POLYDEV_CXX_RELEASE v1_0
+static_assert(POLYDEV_VERSION_MAJOR == 1 && POLYDEV_VERSION_MINOR == 0, "rename the namespace");
+
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Error : public std::runtime_error {
  public:
@@ -67,6 +72,14 @@ inline void Check(polydev_status status) {
   throw Error(status, Api().last_error());
 }
 
+// A struct of the C API, zeroed, with its size set.
+template <class Struct>
+Struct Sized() {
+  Struct value{};
+  value.size = sizeof value;
+  return value;
+}
+
 // A named range of this thread until the end of the scope.
 class Range {
  public:
@@ -103,14 +116,6 @@ inline uint64_t Nanoseconds(Timeout timeout) {
 inline const char* CString(const std::string& text) {
   if (text.find('\0') == std::string::npos) return text.c_str();
   throw Error(POLYDEV_INVALID_ARGUMENT, "a name is malformed: it holds a NUL character");
-}
-
-// A struct of the C API, zeroed, with its size set.
-template <class Struct>
-Struct Sized() {
-  Struct value{};
-  value.size = sizeof value;
-  return value;
 }
 
 // Copies what a function of the C API shows its visitor.
@@ -151,6 +156,15 @@ class Handle {
     return result;
   }
 
+  // Takes a reference of its own.
+  static Derived Share(Object* object) {
+    (Api().*kRetain)(object);
+    return Adopt(object);
+  }
+
+  // Gives up its reference, which the caller must release.
+  Object* Detach() { return std::exchange(object_, nullptr); }
+
   friend bool operator==(const Derived& a, const Derived& b) { return a.get() == b.get(); }
   friend bool operator!=(const Derived& a, const Derived& b) { return a.get() != b.get(); }
 
@@ -190,6 +204,7 @@ class Handle {
 
 }  // namespace detail
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_LIBRARY_HPP_

@@ -8,6 +8,7 @@
 #include <polydev/cxx/device.hpp>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffer_retain,
                                      &polydev_api::buffer_release> {
@@ -32,6 +33,16 @@ class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffe
 
   static Buffer Create(const polydev_buffer_desc& desc) { return Make(Api().buffer_create, &desc); }
 
+  // See polydev_buffer_wrap.
+  static Buffer Wrap(Device device, polydev_address address, uint64_t bytes,
+                     polydev_release_function release = nullptr, void* data = nullptr) {
+    auto desc = Sized<polydev_buffer_wrap_desc>();
+    desc.device = device.get();
+    desc.address = address;
+    desc.bytes = bytes;
+    return Make(Api().buffer_wrap, &desc, release, data);
+  }
+
   // `RawMemory(device).At(address)` is a framework's own pointer.
   static Buffer RawMemory(Device device) { return Make(Api().device_raw_memory, device.get()); }
 
@@ -46,7 +57,7 @@ class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffe
   }
 
   polydev_buffer_info info() const {
-    auto info = detail::Sized<polydev_buffer_info>();
+    auto info = Sized<polydev_buffer_info>();
     Check(Api().buffer_describe(get(), &info));
     return info;
   }
@@ -58,13 +69,18 @@ class Buffer : public detail::Handle<Buffer, polydev_buffer, &polydev_api::buffe
 
  private:
   static polydev_buffer_desc Desc(Device device, uint64_t bytes, uint32_t flags) {
-    auto desc = detail::Sized<polydev_buffer_desc>();
+    auto desc = Sized<polydev_buffer_desc>();
     desc.flags = flags;
     desc.device = device.get();
     desc.bytes = bytes;
     return desc;
   }
 };
+
+// A framework's own pointer into a device's memory.
+inline polydev_pointer RawPointer(Device device, const void* address) {
+  return Buffer::RawMemory(device).At(reinterpret_cast<uintptr_t>(address));
+}
 
 // A parameter that takes a buffer, a position in one, or a host pointer.
 struct Pointer : polydev_pointer {
@@ -77,6 +93,7 @@ struct Pointer : polydev_pointer {
   Pointer(const polydev_buffer*) = delete;
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_MEMORY_HPP_

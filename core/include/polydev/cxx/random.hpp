@@ -6,6 +6,7 @@
 #include <vector>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 class Generator {
  public:
@@ -15,6 +16,19 @@ class Generator {
 
   void Seed(uint64_t seed) const { Check(Api().random_seed(device_, seed)); }
   static void SeedAll(uint64_t seed) { Check(Api().random_seed_all(seed)); }
+
+  struct Position {
+    uint64_t seed = 0;
+    uint64_t offset = 0;
+  };
+  Position position() const {
+    Position position;
+    Check(Api().random_get_position(device_, &position.seed, &position.offset));
+    return position;
+  }
+  void set_position(Position position) const {
+    Check(Api().random_set_position(device_, position.seed, position.offset));
+  }
 
   State state() const {
     State bytes(POLYDEV_MAX_RANDOM_STATE);
@@ -31,6 +45,7 @@ class Generator {
   polydev_device* device_;
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_RANDOM_HPP_

@@ -13,6 +13,7 @@
 #include <polydev/cxx/kernel.hpp>
 
 namespace polydev {
+inline namespace POLYDEV_CXX_RELEASE {
 
 namespace detail {
 
@@ -61,7 +62,7 @@ class Event : public detail::Handle<Event, polydev_event, &polydev_api::event_re
                                     &polydev_api::event_release> {
  public:
   static Event Create(uint32_t flags = 0) {
-    auto desc = detail::Sized<polydev_event_desc>();
+    auto desc = Sized<polydev_event_desc>();
     desc.flags = flags;
     return Make(Api().event_create, &desc);
   }
@@ -98,7 +99,7 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
                                      &polydev_api::stream_release> {
  public:
   static Stream Create(Device device = {}, int32_t priority = POLYDEV_PRIORITY_NORMAL) {
-    auto desc = detail::Sized<polydev_stream_desc>();
+    auto desc = Sized<polydev_stream_desc>();
     desc.priority = priority;
     desc.device = device.get();
     return Make(Api().stream_create, &desc);
@@ -114,8 +115,13 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
 
   void MakeCurrent() const { Check(Api().stream_set_current(nullptr, get(), nullptr)); }
 
-  Device device() const { return Device(Describe().device); }
-  int32_t priority() const { return Describe().priority; }
+  polydev_stream_info info() const {
+    auto info = Sized<polydev_stream_info>();
+    Check(Api().stream_describe(get(), &info));
+    return info;
+  }
+  Device device() const { return Device(info().device); }
+  int32_t priority() const { return info().priority; }
 
   void* native() const {
     void* native = nullptr;
@@ -140,7 +146,7 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
 
   // A buffer whose own stream this is.
   Buffer Allocate(uint64_t bytes, const Pool& pool = {}) const {
-    auto desc = detail::Sized<polydev_buffer_desc>();
+    auto desc = Sized<polydev_buffer_desc>();
     desc.bytes = bytes;
     desc.stream = get();
     desc.pool = pool.get();
@@ -173,7 +179,7 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
   }
 
   polydev_random_range ReserveRandom(uint64_t blocks) const {
-    auto range = detail::Sized<polydev_random_range>();
+    auto range = Sized<polydev_random_range>();
     Check(Api().random_reserve(get(), blocks, &range));
     return range;
   }
@@ -198,13 +204,6 @@ class Stream : public detail::Handle<Stream, polydev_stream, &polydev_api::strea
                             detail::DeleteCallable<Function>, new Function(std::move(function)),
                             uses.begin(), static_cast<uint32_t>(uses.size()), 0));
   }
-
- private:
-  polydev_stream_desc Describe() const {
-    auto desc = detail::Sized<polydev_stream_desc>();
-    Check(Api().stream_describe(get(), &desc));
-    return desc;
-  }
 };
 
 // Makes a stream, and its device, current on this thread until the end of the scope.
@@ -228,6 +227,7 @@ class StreamGuard {
   polydev_stream* previous_ = nullptr;
 };
 
+}  // namespace POLYDEV_CXX_RELEASE
 }  // namespace polydev
 
 #endif  // POLYDEV_CXX_STREAM_HPP_
