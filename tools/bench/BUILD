@@ -28,6 +28,7 @@ cc_binary(
     ),
     data = [
         "calls.py",
+        "torch_ranks.py",
         ":libpolydev_null.so",
         "//:tree",
         "//tools/bench/collectives:mpi",

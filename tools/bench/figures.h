@@ -44,6 +44,7 @@ void AddStreamFigures();
 void AddGraphFigures();
 void AddCollectiveFigures();
 void AddPythonFigures();
+void AddTorchFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
 // `traces` are the files of allocation traces to time.

@@ -21,6 +21,7 @@ int main(int argc, char** argv) try {
   AddGraphFigures();
   AddCollectiveFigures();
   AddPythonFigures();
+  AddTorchFigures();
   AddStartUpFigures();
   AddSwitchFigures();
   AddAllocatorFigures(*traces);

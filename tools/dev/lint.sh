@@ -13,6 +13,11 @@ collect_files() {
       continue
     fi
     case /$file in
+      /tests/release/*/include/*) ;; # As they were released.
+      /python/polydev/*/native/*.cc) # An adapter is one unit.
+        c_files+=("$file")
+        [[ " ${c_sources[*]} " == *" ${file%/*} "* ]] || c_sources+=("${file%/*}")
+        ;;
       *.c | *.cc) c_files+=("$file") c_sources+=("$file") ;;
       *.h | *.hpp) c_files+=("$file") ;;
       *.py) python_files+=("$file") ;;
@@ -24,7 +29,7 @@ collect_files() {
 
 # Headers are checked through the sources that include them.
 tidy_one() {
-  local checks=() flags=(-std=c++20) folder output
+  local checks=() flags=(-std=c++20) file=$1 folder output part
   # The analyser takes a minute on a GoogleTest file, and trips over these other libraries' code.
   case $1 in
     *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | python/*)
@@ -32,13 +37,23 @@ tidy_one() {
       ;;
     *.c) flags=(-std=c11) ;;
   esac
+  if [[ -d $1 ]]; then
+    for file in "$1"/*.cc; do flags+=(${part:+-include "$part"}) && part=$file; done
+  fi
+  case $1 in
+    *paddle*)
+      flags+=(-isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
+        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}='"sim"')
+      ;;
+    python/polydev/torch/*) flags+=(-isystem "$frameworks/include") ;;
+  esac
   for folder in "$sdks"/../python/{include,nanobind/include}; do flags+=(-isystem "$folder"); done
   for folder in "$sdks"/*/include; do flags+=(-isystem "$folder"); done
   if [[ $1 == examples/cublas.cc ]]; then
     [[ -d $sdks/cublas ]] || { echo "Not checking $1: there is no cuBLAS" && return 0; }
     flags+=(-isystem "$sdks/cublas/toolkit")
   fi
-  output=$(clang-tidy-22 --quiet "${checks[@]}" "$1" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
+  output=$(clang-tidy-22 --quiet "${checks[@]}" "$file" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
     -DOMPI_SKIP_MPICXX -D__HIP_PLATFORM_AMD__ -DCL_TARGET_OPENCL_VERSION=300 \
     -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
     grep -v 'warnings\? generated' <<<"$output"
@@ -66,13 +81,14 @@ command_lint() {
     "$python_dir/bin/ruff" format --no-cache --check "${python_files[@]}" || failed+=(ruff-format)
     "$python_dir/bin/ruff" check --no-cache "${python_files[@]}" || failed+=(ruff)
     use_package # It has the bindings' stub.
-    PYTHONPATH='' "$python_dir/bin/mypy" --cache-dir /dev/null "$site/polydev" python/hatch_build.py \
-      examples/python tools/bench/*.py || failed+=(mypy)
+    PYTHONPATH=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') \
+      "$python_dir/bin/mypy" --cache-dir /dev/null --python-executable "$POLYDEV_FRAMEWORKS_PYTHON" \
+      "$site/polydev" python/hatch_build.py examples/{python,frameworks} tools/bench/*.py || failed+=(mypy)
   fi
   if ((${#c_sources[@]} > 0)); then
     run_bazel cquery --ui_event_filters=-info --noshow_progress @sdks//:all + @python//:all >/dev/null
     sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/sdks
-    export sdks
+    export sdks frameworks=${POLYDEV_FRAMEWORKS_PYTHON%/bin/*}
     export -f tidy_one
     # shellcheck disable=SC2016 # The inner shell expands it.
     printf '%s\0' "${c_sources[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c 'tidy_one "$1"' _ ||

@@ -81,7 +81,8 @@ need_bazel() {
   fi
 }
 
-run_bazel() { "${bazel_command[@]}" "$@"; }
+# POLYDEV_BAZELRC reaches the builds that pip starts too.
+run_bazel() { "${bazel_command[@]}" ${POLYDEV_BAZELRC:+"--bazelrc=$POLYDEV_BAZELRC"} "$@"; }
 run_buildifier() { "$buildifier_command" "$@"; }
 
 need_build_tools() {
@@ -136,6 +137,7 @@ need_bench_tools() {
   need_python
   want_all_sdks
   optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd
+  need_packages abidiff=abigail-tools pkg-config=pkgconf cmake=cmake clang-22=clang-22
   need_packages openmpi/mpi.h=libopenmpi-dev mpirun=openmpi-bin ip=iproute2 unshare=util-linux
   optionally need_packages vulkan/vulkan.h=libvulkan-dev
   optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
@@ -160,8 +162,25 @@ need_python() {
   export POLYDEV_PYTHON=$python_dir/bin/python
 }
 
+# An environment with both frameworks, for the Python that the package is built for. PyPI's PyTorch
+# is a CUDA build of several gigabytes.
+need_frameworks() {
+  local stamp version folder=${tools_dir%/*}/frameworks
+  need_python
+  version=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  need_conda_packages "$folder" "conda or mamba" "python=$version" pytorch-cpu=2.13.0 pip
+  stamp=$folder/installed-$(cksum <python/frameworks/requirements.txt | cut -d ' ' -f 1)
+  if [[ ! -e $stamp ]]; then
+    "$folder/bin/python" -m pip install -q -r python/frameworks/requirements.txt >&2 ||
+      die "could not install python/frameworks/requirements.txt in $folder"
+    touch "$stamp"
+  fi
+  export POLYDEV_FRAMEWORKS_PYTHON=$folder/bin/python
+}
+
 need_lint_tools() {
   need_bench_tools
+  need_frameworks
   need_packages clang-format-22=clang-format-22 clang-tidy-22=clang-tidy-22 shellcheck=shellcheck \
     git=git
   if ! present buildifier; then

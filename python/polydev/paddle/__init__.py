@@ -1,0 +1,1 @@
+"""PaddlePaddle's adapter. `python -m polydev.paddle BACKEND DIR` installs it."""

@@ -1,0 +1,113 @@
+// The hooks of memory. Paddle caches above them, so they give uncached buffers.
+
+#include <map>
+#include <mutex>
+#include "adapter.h"
+
+namespace polydev::for_paddle {
+namespace {
+
+// Paddle frees by address, and does so in its static destructors too.
+struct Allocations {
+  std::mutex mutex;
+  std::map<std::tuple<bool, int, void*>, Buffer> buffers;
+};
+Allocations& allocations = *new Allocations;
+
+template <bool kPinned>
+C_Status Allocate(C_Device device, void** address, size_t bytes) {
+  *address = nullptr;
+  return Hook([&] {
+    const Device on = DeviceOf(device);
+    Buffer buffer;
+    try {
+      buffer = kPinned ? Buffer::Pinned(on, bytes) : Buffer::Uncached(on, bytes);
+    } catch (const Error& error) {
+      // Only success with no address makes Paddle return its cache, and try again.
+      if (!kPinned && error.status() == POLYDEV_OUT_OF_MEMORY) return;
+      throw;
+    }
+    *address = reinterpret_cast<void*>(buffer.address());
+    const std::lock_guard guard(allocations.mutex);
+    allocations.buffers[{kPinned, device->id, *address}] = buffer;
+  });
+}
+
+// Work on raw pointers is not recorded, so all of it must end first. Paddle frees in destructors,
+// where a failure would end the process.
+template <bool kPinned>
+C_Status Free(C_Device device, void* address, size_t /*bytes*/) {
+  Hook([&] { DeviceOf(device).Synchronize(); });
+  const std::lock_guard guard(allocations.mutex);
+  allocations.buffers.erase({kPinned, device->id, address});
+  return C_SUCCESS;
+}
+
+// A null device is the host. As with CUDA's pageable memory, that is done with on return.
+C_Status Copy(C_Device to, C_Device from, C_Stream given, void* destination, const void* source,
+              size_t bytes) {
+  return Hook([&] {
+    const auto at = [](C_Device device, const void* address) {
+      return device != nullptr ? RawPointer(DeviceOf(device), address) : polydev_at_host(address);
+    };
+    polydev_stream* stream = StreamOf(DeviceOf(from != nullptr ? from : to), given);
+    // Paddle splits a collective's result with such copies, without waiting for its stream.
+    if (given == nullptr && to != nullptr && from != nullptr) DeviceOf(from).Synchronize();
+    const bool wait = given == nullptr || to == nullptr;
+    Check(Api().copy(stream, at(to, destination), at(from, source), bytes,
+                     from == nullptr && !wait ? POLYDEV_COPY_READ_NOW : 0));
+    if (wait) Check(Api().stream_synchronize(stream, POLYDEV_FOREVER));
+  });
+}
+
+void AddCopyHooks(C_DeviceInterface& hooks) {
+  hooks.memory_copy_h2d = [](C_Device device, auto... rest) {
+    return Copy(device, nullptr, nullptr, rest...);
+  };
+  hooks.memory_copy_d2h = [](C_Device device, auto... rest) {
+    return Copy(nullptr, device, nullptr, rest...);
+  };
+  hooks.memory_copy_d2d = [](C_Device device, auto... rest) {
+    return Copy(device, device, nullptr, rest...);
+  };
+  hooks.memory_copy_p2p = [](C_Device to, C_Device from, auto... rest) {
+    return Copy(to, from, nullptr, rest...);
+  };
+  hooks.async_memory_copy_h2d = [](C_Device device, auto... rest) {
+    return Copy(device, nullptr, rest...);
+  };
+  hooks.async_memory_copy_d2h = [](C_Device device, auto... rest) {
+    return Copy(nullptr, device, rest...);
+  };
+  hooks.async_memory_copy_d2d = [](C_Device device, auto... rest) {
+    return Copy(device, device, rest...);
+  };
+  hooks.async_memory_copy_p2p = Copy;
+}
+
+}  // namespace
+
+void AddMemoryHooks(C_DeviceInterface& hooks) {
+  AddCopyHooks(hooks);
+  hooks.device_memory_allocate = Allocate<false>;
+  hooks.device_memory_deallocate = Free<false>;
+  hooks.host_memory_allocate = Allocate<true>;
+  hooks.host_memory_deallocate = Free<true>;
+  hooks.device_memory_set = [](C_Device device, void* address, unsigned char value, size_t bytes) {
+    return Hook([&] {
+      const Device on = DeviceOf(device);
+      on.Synchronize();  // It names no stream.
+      Stream::Default(on).Fill(RawPointer(on, address), bytes, value);
+      on.Synchronize();
+    });
+  };
+  hooks.device_memory_stats = [](C_Device device, size_t* total, size_t* free) {
+    return Hook([&] { Check(Api().device_memory(DeviceOf(device).get(), free, total)); });
+  };
+  hooks.device_min_chunk_size = [](C_Device device, size_t* bytes) {
+    return Hook(
+        [&] { *bytes = std::max<size_t>(DeviceOf(device).properties().info->alignment, 256); });
+  };
+}
+
+}  // namespace polydev::for_paddle
