@@ -18,6 +18,8 @@ FILES = {
     "//examples/kernels": "share/polydev/kernels",
     "//plugin_api:headers": "include",
     "//tools/cli:polydev": "bin",
+    "//tools/package:cmake": "lib/cmake/Polydev",
+    "//tools/package:polydev.pc": "lib/pkgconfig",
 }
 
 # What tests run on. It lacks the vendors' backends, so that no result depends on a machine's drivers.

@@ -1,8 +1,8 @@
 workspace(name = "polydev")
 
+load("//tools/build:dependencies.bzl", "polydev_dependencies")
 load("//tools/build:python.bzl", "python")
-load("//tools/build:sdks.bzl", "sdks")
+
+polydev_dependencies()
 
 python(name = "python")
-
-sdks(name = "sdks")

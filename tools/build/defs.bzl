@@ -1,10 +1,14 @@
 """The project's kinds of target."""
 
-def shared_object(name, version_script, linkopts = [], **kwargs):
+# Random numbers must have the same bits on every processor, whichever workspace builds them.
+_EXACT = ["-ffp-contract=off"]
+
+def shared_object(name, version_script, copts = [], linkopts = [], **kwargs):
     """A shared object that exports only what `version_script` lists, and leaves no symbol open."""
     native.cc_binary(
         name = name,
         additional_linker_inputs = [version_script],
+        copts = copts + _EXACT,
         linkopts = linkopts + [
             "-Wl,-soname," + name,
             "-Wl,--version-script=$(location %s)" % version_script,
@@ -39,7 +43,7 @@ def core_layer(name, **kwargs):
         srcs = native.glob(["*.cc"], exclude = ["*_test.cc"]),
         hdrs = native.glob(["*.h"]),
         # Reading two fields as one vector stalls when they have just been written one by one.
-        copts = ["-fno-tree-slp-vectorize"],
+        copts = _EXACT + ["-fno-tree-slp-vectorize"],
         **kwargs
     )
 

@@ -1,1 +1,25 @@
 exports_files(["polydev-report"])
+
+# These take their version from types.h.
+[genrule(
+    name = "write_" + name,
+    srcs = [
+        name + ".in",
+        "//plugin_api:polydev/types.h",
+    ],
+    outs = [name],
+    cmd = """
+        version=$$(sed -n 's/#define POLYDEV_VERSION "\\(.*\\)"/\\1/p' $(location //plugin_api:polydev/types.h))
+        sed s/@VERSION@/$$version/ $(location %s.in) >$@
+    """ % name,
+    visibility = ["//:__pkg__"],
+) for name in ("polydev.pc", "PolydevConfigVersion.cmake")]
+
+filegroup(
+    name = "cmake",
+    srcs = [
+        "PolydevConfig.cmake",
+        "PolydevConfigVersion.cmake",
+    ],
+    visibility = ["//:__pkg__"],
+)

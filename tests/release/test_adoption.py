@@ -1,0 +1,106 @@
+"""The manual's examples, from outside the checkout."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from abi import TREE
+from programs import ROOT, blocks, python, run
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+EMBEDDING = ROOT / "docs/embedding.md"
+
+
+@pytest.fixture
+def prefix():
+    """The installed tree at another place, beside the page's program."""
+    for part in ("bin", "include", "lib"):
+        shutil.copytree(TREE / part, Path("prefix", part))
+    Path("main.c").write_text(blocks(EMBEDDING, "c")[0])
+    return str(Path("prefix").resolve())
+
+
+def follow(mark, **variables):
+    (commands,) = (block for block in blocks(EMBEDDING, "sh") if mark in block)
+    return run("bash", "-e", "-c", commands, **variables)
+
+
+def test_the_compiler_alone(prefix):
+    assert follow("-I ", PREFIX=prefix) == "cpu holds 7\n"
+
+
+def test_pkg_config(prefix):
+    assert follow("pkg-config", PREFIX=prefix) == "cpu holds 7\n"
+    run("pkg-config", "--atleast-version=1.0", "polydev", PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig")
+    assert "libpolydev.so.1" in run("pkg-config", "--libs", f"{prefix}/lib/pkgconfig/polydev.pc")
+
+
+@pytest.mark.parametrize("target", ["headers", "polydev"])
+def test_cmake(prefix, target):
+    text = blocks(EMBEDDING, "cmake")[0].replace("::headers", f"::{target}")
+    Path("CMakeLists.txt").write_text(text)
+    assert follow("cmake", PREFIX=prefix).endswith("cpu holds 7\n")
+    Path("CMakeLists.txt").write_text(text.replace("1.0 REQUIRED", "99 REQUIRED"))
+    with pytest.raises(AssertionError, match="compatible with requested version"):
+        follow("cmake", PREFIX=prefix)
+
+
+def test_another_bazel_workspace(monkeypatch):
+    workspace, build = blocks(EMBEDDING, "starlark")
+    Path("WORKSPACE").write_text(workspace.replace("../polydev", str(ROOT)))
+    Path("BUILD").write_text(build)
+    Path("main.c").write_text(blocks(EMBEDDING, "c")[0])
+    # As in our own workspace, nothing is downloaded.
+    offline = re.findall("^common .*\n", (ROOT / ".bazelrc").read_text(), re.MULTILINE)
+    Path(".bazelrc").write_text(
+        "".join(offline).replace("%workspace%", str(ROOT)) + blocks(EMBEDDING, "bazelrc")[0]
+    )
+    monkeypatch.delenv("POLYDEV_BAZELRC", raising=False)
+    commands = """
+        cd "$0" && source tools/dev/setup.sh && need_bazel && cd "$OLDPWD"
+        trap 'run_bazel clean --expunge' EXIT
+        run_bazel run //:main
+    """
+    assert run("bash", "-e", "-c", commands, ROOT, timeout=1800) == "cpu holds 7\n"
+
+
+def test_the_cpp_fragments_run():
+    fragments = [block for page in PAGES for block in blocks(page, "cpp") if "main(" not in block]
+    assert len(fragments) >= 4
+    Path("all.cc").write_text(
+        """
+        #include <fstream>
+        #include <polydev/polydev.hpp>
+        int main() {
+          const polydev::Device device = polydev::Device::Current();
+          const auto stream = polydev::Stream::Create(device);
+          const uint64_t count = 1000;
+          const auto buffer = stream.Allocate(4 * count), gradients = buffer;
+          const auto QueueOneStep = [&](const polydev::Stream& on) { on.Fill(buffer, 4 * count, 1.0F); };
+          const auto RunStep = [&] { stream.Allocate(64); };
+        """
+        + "".join(f"{{\n{fragment}}}\n" for fragment in fragments)
+        + "stream.Synchronize(); }"
+    )
+    run("c++", "-std=c++17", "-I", TREE / "include", "all.cc", "-ldl")
+    run(TREE / "bin/polydev", "launch", "-n", "2", "--type", "sim", "--label", "--", "./a.out")
+    assert "digraph" in Path("step.dot").read_text()
+    assert Path("step.trace").read_text().startswith("# polydev-trace 1")
+
+
+def test_the_python_example_runs():
+    (example,) = blocks(ROOT / "docs/python.md", "python")
+    assert python("-c", example) == "[0.  0.  1.5 1.5 1.5 1.5]\n"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                titles = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [
+                    re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in titles
+                ], (page, anchor)

@@ -1,0 +1,113 @@
+// Fuzzes both ends of the rendezvous, on loopback. A relay records a real one, and changed copies
+// of each side's bytes are played back to the other.
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <future>
+#include "tests/support/fuzz.h"
+#include "tests/support/product.h"
+
+namespace polydev::test {
+namespace {
+
+class Socket {
+ public:
+  explicit Socket(int number = socket(AF_INET, SOCK_STREAM, 0)) : number_(number) {}
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() { close(number_); }
+
+  // Returns its port.
+  uint16_t Listen() const {
+    sockaddr_in address = Loopback(0);
+    socklen_t size = sizeof address;
+    EXPECT_EQ(bind(number_, reinterpret_cast<sockaddr*>(&address), size) | listen(number_, 64) |
+                  getsockname(number_, reinterpret_cast<sockaddr*>(&address), &size),
+              0);
+    return ntohs(address.sin_port);
+  }
+  Socket Accept() const { return Socket(accept(number_, nullptr, nullptr)); }
+  bool Connect(uint16_t port) const {
+    const sockaddr_in address = Loopback(port);
+    return connect(number_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  }
+
+  bool Readable() const {
+    pollfd entry = {number_, POLLIN, 0};
+    return poll(&entry, 1, 1) == 1;
+  }
+  std::string Read() const {
+    std::string bytes(4096, '\0');
+    bytes.resize(Readable() ? std::max<ssize_t>(recv(number_, bytes.data(), bytes.size(), 0), 0)
+                            : 0);
+    return bytes;
+  }
+  void Write(const std::string& bytes) const {
+    send(number_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+  void StopWriting() const { shutdown(number_, SHUT_WR); }
+
+ private:
+  static sockaddr_in Loopback(uint16_t port) {
+    return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  }
+
+  int number_;
+};
+
+// As a process of its own, since each is its job's first group. Its status is 0 if it made the
+// group, and 3 if it gave a clear error.
+Outcome Join(uint32_t rank, uint16_t port, const char* timeout) {
+  return Execute({"env", "POLYDEV_JOB=fuzz", "POLYDEV_WORLD_SIZE=2",
+                  "POLYDEV_RANK=" + std::to_string(rank),
+                  "POLYDEV_MASTER=127.0.0.1:" + std::to_string(port),
+                  std::string("POLYDEV_TIMEOUT=") + timeout, DataPath("tests/stress/join")});
+}
+
+bool IsRunning(const std::future<Outcome>& rank) {
+  return rank.wait_for(Timeout(0)) != std::future_status::ready;
+}
+
+// What each rank sent.
+std::array<std::string, 2> RecordHandshake() {
+  const uint16_t port = Socket().Listen();
+  const Socket relay;
+  auto first = std::async(std::launch::async, Join, 0, port, "60");
+  auto second = std::async(std::launch::async, Join, 1, relay.Listen(), "60");
+  const std::array<Socket, 2> ends = {Socket(), relay.Accept()};
+  EXPECT_TRUE(Eventually([&] { return ends[0].Connect(port); }));
+  std::array<std::string, 2> sent;
+  for (size_t rank = 0; IsRunning(first) || IsRunning(second); rank = 1 - rank) {
+    const std::string bytes = ends.at(rank).Read();
+    sent.at(rank) += bytes;
+    ends.at(1 - rank).Write(bytes);
+  }
+  EXPECT_EQ(first.get().status | second.get().status, 0);
+  return sent;
+}
+
+void Play(uint32_t rank, const std::string& others_bytes) {
+  const Socket listener;
+  const uint16_t port = rank == 0 ? Socket().Listen() : listener.Listen();
+  auto joining = std::async(std::launch::async, Join, rank, port, "0.05");
+  while (rank == 1 && IsRunning(joining) && !listener.Readable()) {
+  }
+  const Socket other = rank == 1 && listener.Readable() ? listener.Accept() : Socket();
+  while (rank == 0 && IsRunning(joining) && !other.Connect(port)) std::this_thread::yield();
+  other.Write(others_bytes);
+  other.StopWriting();
+  const Outcome outcome = joining.get();
+  EXPECT_TRUE(outcome.status == 0 || outcome.status == 3) << outcome.status << outcome.err;
+}
+
+TEST(Fuzz, NoBytesOfAnotherRankCrashOrHangTheHandshake) {
+  const std::array<std::string, 2> sent = RecordHandshake();
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    ASSERT_GT(sent.at(1 - rank).size(), 100);
+    ForChangedCopies(sent.at(1 - rank), 60, [&](const std::string& bytes) { Play(rank, bytes); });
+  }
+}
+
+}  // namespace
+}  // namespace polydev::test
