@@ -1,4 +1,4 @@
-load("@sdks//:found.bzl", "FOUND")
+load("@polydev_sdks//:found.bzl", "FOUND")
 load("//tools/build:defs.bzl", "tree")
 
 exports_files(
@@ -19,6 +19,7 @@ FILES = {
     "//plugin_api:headers": "include",
     "//tools/cli:polydev": "bin",
     "//tools/package:cmake": "lib/cmake/Polydev",
+    "//tools/package:libpolydev.so": "lib",
     "//tools/package:polydev.pc": "lib/pkgconfig",
 }
 

@@ -26,7 +26,7 @@ cc_binary(
     srcs = ["cublas.cc"],
     deps = [
         "//core/include",
-        "@sdks//:cublas",
+        "@polydev_sdks//:cublas",
     ],
 )
 

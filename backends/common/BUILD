@@ -1,4 +1,4 @@
-load("@sdks//:found.bzl", "CLANG")
+load("@polydev_sdks//:found.bzl", "CLANG")
 
 package(default_visibility = ["//backends:__subpackages__"])
 

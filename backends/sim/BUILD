@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "polydev_plugin")
+load("//tools/build:defs.bzl", "polydev_plugin", "unit_test")
 
 exports_files(
     ["polydev/sim.h"],
@@ -14,20 +14,31 @@ cc_library(
 )
 
 cc_library(
-    name = "hook_names",
+    name = "config",
+    srcs = ["config.cc"],
     hdrs = ["config.h"],
     visibility = ["//tests:__subpackages__"],
+    deps = ["//backends/common:hook"],
+)
+
+unit_test(
+    name = "config_test",
+    deps = [":config"],
 )
 
 polydev_plugin(
     name = "sim",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["config*"],
+    ),
     linkopts = ["-pthread"],
     visibility = ["//:__pkg__"],
     deps = [
+        ":config",
         ":driver_header",
         "//backends/common:hook",
         "//backends/common:host_memory",

@@ -1,4 +1,4 @@
-load("@sdks//:found.bzl", "CLANG")
+load("@polydev_sdks//:found.bzl", "CLANG")
 
 # A module's file is NAME.FORMAT, or NAME.ARCHITECTURE.FORMAT.
 

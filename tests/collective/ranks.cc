@@ -5,6 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// A native group is destroyed on its own thread, which calls no driver once the process exits. And
+// Gloo loses an address that it cannot listen on.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+POLYDEV_EXPORT const char* __lsan_default_suppressions() {
+  return "leak:backends/common/driver/\nleak:libgloo.so";
+}
+
 namespace polydev::test {
 
 std::vector<int> RunProcesses(uint32_t count, const std::function<void(uint32_t rank)>& body) {

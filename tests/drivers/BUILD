@@ -41,7 +41,7 @@ shared_object(
     version_script = "exports.lds",
     deps = [
         ":cuda_like",
-        "@sdks//:cuda",
+        "@polydev_sdks//:cuda",
     ],
 )
 
@@ -52,7 +52,7 @@ shared_object(
     version_script = "exports.lds",
     deps = [
         ":cuda_like",
-        "@sdks//:rocm",
+        "@polydev_sdks//:rocm",
     ],
 ) for major in (5, 7)]
 
@@ -62,7 +62,7 @@ shared_object(
     version_script = "exports.lds",
     deps = [
         ":engine",
-        "@sdks//:level_zero",
+        "@polydev_sdks//:level_zero",
     ],
 )
 

@@ -13,7 +13,10 @@ from programs import run
 import polydev
 
 TREE = Path(polydev.__file__).parent
-RELEASES = sorted(Path(__file__).parent.glob("[0-9]*.[0-9]*"))
+RELEASES = sorted(
+    Path(__file__).parent.glob("[0-9]*.[0-9]*"),
+    key=lambda path: [int(part) for part in path.name.split(".")],
+)
 LIBRARIES = {"core": "lib/libpolydev.so.1", "plugin": "lib/polydev/libpolydev_cpu.so"}
 
 
@@ -23,14 +26,26 @@ def includes(folder):
     )
 
 
+def types_in(node):
+    """abidiff cannot see the types behind `get_table`, or compare a later release with an earlier."""
+    name = node.get("name", "")
+    if not name.startswith("polydev_"):
+        return {}
+    if node["kind"] in ("FunctionDecl", "TypedefDecl"):
+        return {f"type of {name}": node["type"]["qualType"]}
+    fields = [inner for inner in node.get("inner", []) if inner["kind"] == "FieldDecl"]
+    return {f"type of {name}.{field['name']}": field["type"]["qualType"] for field in fields}
+
+
 def layout(folder):
-    """Each size, offset, constant and name in those headers, as `{what: value}`."""
+    """Each size, offset, type, constant and name in those headers, as `{what: value}`."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "probe.c")
         source.write_text(includes(folder))
         tree = run("clang-22", "-I", folder, "-Xclang", "-ast-dump=json", "-fsyntax-only", source)
-        numbers = {}
+        numbers, types = {}, {}
         for node in json.loads(tree)["inner"]:
+            types |= types_in(node)
             members = [(inner["kind"], inner.get("name", "")) for inner in node.get("inner", [])]
             numbers |= {name: name for _, name in members if name.startswith("POLYDEV_")}
             fields = [name for kind, name in members if kind == "FieldDecl"]
@@ -48,7 +63,7 @@ def layout(folder):
         values = dict(zip(numbers, run(Path(scratch, "probe")).split(), strict=True))
         macros = run("cc", "-I", folder, "-E", "-dM", source)
     texts = re.findall(r'#define (POLYDEV_(?:TABLE|FORMAT|LIBRARY)_\w+) (".*")', macros)
-    return values | dict(sorted(texts))
+    return values | types | dict(sorted(texts))
 
 
 def broken_pins(release, folder):

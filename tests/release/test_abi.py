@@ -64,6 +64,8 @@ def test_sizes_offsets_and_values_stay(release):
             "uint32_t shared_bytes, more;",
             "size of polydev_grid",
         ),
+        ("tables/timing.h", "int64_t*", "float*", "type of polydev_timing_table.elapsed"),
+        ("random.h", "seed_all(uint64_t", "seed_all(double", "type of polydev_random_seed_all"),
         ("tables/fill.h", "fill.v1", "fill.v2", "POLYDEV_TABLE_FILL"),
         ("plugin.h", "const char* mask_variables;", "const char *mask_variables, *more;", None),
     ],

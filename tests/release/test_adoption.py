@@ -33,7 +33,10 @@ def test_the_compiler_alone(prefix):
 def test_pkg_config(prefix):
     assert follow("pkg-config", PREFIX=prefix) == "cpu holds 7\n"
     run("pkg-config", "--atleast-version=1.0", "polydev", PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig")
-    assert "libpolydev.so.1" in run("pkg-config", "--libs", f"{prefix}/lib/pkgconfig/polydev.pc")
+    Path("main.c").write_text(
+        "#include <polydev/polydev.h>\nint main() { return !polydev_get_api(); }"
+    )
+    assert follow("pkg-config", PREFIX=prefix) == ""
 
 
 @pytest.mark.parametrize("target", ["headers", "polydev"])
@@ -52,7 +55,7 @@ def test_another_bazel_workspace(monkeypatch):
     Path("BUILD").write_text(build)
     Path("main.c").write_text(blocks(EMBEDDING, "c")[0])
     # As in our own workspace, nothing is downloaded.
-    offline = re.findall("^common .*\n", (ROOT / ".bazelrc").read_text(), re.MULTILINE)
+    offline = re.findall("^common .*repository.*\n", (ROOT / ".bazelrc").read_text(), re.MULTILINE)
     Path(".bazelrc").write_text(
         "".join(offline).replace("%workspace%", str(ROOT)) + blocks(EMBEDDING, "bazelrc")[0]
     )

@@ -5,7 +5,7 @@ api_test(name = "stress_test")
 api_test(
     name = "hook_faults_test",
     data = ["//examples:demo"],
-    deps = ["//backends/sim:hook_names"],
+    deps = ["//backends/sim:config"],
 )
 
 cc_binary(

@@ -87,10 +87,10 @@ std::array<std::string, 2> RecordHandshake() {
   return sent;
 }
 
-void Play(uint32_t rank, const std::string& others_bytes) {
+std::string Play(uint32_t rank, const std::string& others_bytes, const char* timeout) {
   const Socket listener;
   const uint16_t port = rank == 0 ? Socket().Listen() : listener.Listen();
-  auto joining = std::async(std::launch::async, Join, rank, port, "0.05");
+  auto joining = std::async(std::launch::async, Join, rank, port, timeout);
   while (rank == 1 && IsRunning(joining) && !listener.Readable()) {
   }
   const Socket other = rank == 1 && listener.Readable() ? listener.Accept() : Socket();
@@ -99,13 +99,21 @@ void Play(uint32_t rank, const std::string& others_bytes) {
   other.StopWriting();
   const Outcome outcome = joining.get();
   EXPECT_TRUE(outcome.status == 0 || outcome.status == 3) << outcome.status << outcome.err;
+  return outcome.err;
 }
 
 TEST(Fuzz, NoBytesOfAnotherRankCrashOrHangTheHandshake) {
   const std::array<std::string, 2> sent = RecordHandshake();
   for (uint32_t rank = 0; rank < 2; ++rank) {
     ASSERT_GT(sent.at(1 - rank).size(), 100);
-    ForChangedCopies(sent.at(1 - rank), 60, [&](const std::string& bytes) { Play(rank, bytes); });
+    ExpectMentions(Play(rank, sent.at(1 - rank), "3"),
+                   {rank == 0 ? "fetched the shared memory" : "come back changed"});
+    int heard = 0;
+    ForChangedCopies(sent.at(1 - rank), 60, [&](const std::string& bytes) {
+      alarm(60);
+      heard += Play(rank, bytes, "0.05").find("did not join") == std::string::npos ? 1 : 0;
+    });
+    EXPECT_GT(heard, 0);
   }
 }
 

@@ -1,4 +1,4 @@
-load("@sdks//:found.bzl", "CUDA_TOOLKIT")
+load("@polydev_sdks//:found.bzl", "CUDA_TOOLKIT")
 load("//tools/build:defs.bzl", "api_test")
 
 package(default_testonly = True)
@@ -46,7 +46,7 @@ api_test(
     name = "framework_test",
     deps = [
         ":drivers",
-        "@sdks//:cuda",
+        "@polydev_sdks//:cuda",
     ],
 )
 

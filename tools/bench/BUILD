@@ -38,6 +38,6 @@ cc_binary(
         "//core/include",
         "//tools/bench/collectives:timing",
         "//tools/replay",
-        "@sdks//:vma",
+        "@polydev_sdks//:vma",
     ],
 )

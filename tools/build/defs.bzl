@@ -33,7 +33,7 @@ def vendor_backend(name, deps):
         name = name,
         srcs = native.glob(["*.cc", "*.h"]),
         visibility = ["//:__pkg__", "//tests:__subpackages__"],
-        deps = deps + ["@sdks//:" + name],
+        deps = deps + ["@polydev_sdks//:" + name],
     )
 
 def core_layer(name, **kwargs):

@@ -4,4 +4,4 @@ load(":sdks.bzl", "sdks")
 
 def polydev_dependencies():
     """Finds the vendors' headers on this machine. It downloads nothing."""
-    sdks(name = "sdks")
+    sdks(name = "polydev_sdks")

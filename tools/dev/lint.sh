@@ -86,8 +86,8 @@ command_lint() {
       "$site/polydev" python/hatch_build.py examples/{python,frameworks} tools/bench/*.py || failed+=(mypy)
   fi
   if ((${#c_sources[@]} > 0)); then
-    run_bazel cquery --ui_event_filters=-info --noshow_progress @sdks//:all + @python//:all >/dev/null
-    sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/sdks
+    run_bazel cquery --ui_event_filters=-info --noshow_progress @polydev_sdks//:all + @python//:all >/dev/null
+    sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/polydev_sdks
     export sdks frameworks=${POLYDEV_FRAMEWORKS_PYTHON%/bin/*}
     export -f tidy_one
     # shellcheck disable=SC2016 # The inner shell expands it.

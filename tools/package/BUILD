@@ -1,6 +1,6 @@
 exports_files(["polydev-report"])
 
-# These take their version from types.h.
+# The version comes from types.h. libpolydev.so is a linker script, since a wheel cannot hold a link.
 [genrule(
     name = "write_" + name,
     srcs = [
@@ -13,7 +13,7 @@ exports_files(["polydev-report"])
         sed s/@VERSION@/$$version/ $(location %s.in) >$@
     """ % name,
     visibility = ["//:__pkg__"],
-) for name in ("polydev.pc", "PolydevConfigVersion.cmake")]
+) for name in ("polydev.pc", "PolydevConfigVersion.cmake", "libpolydev.so")]
 
 filegroup(
     name = "cmake",

@@ -21,6 +21,7 @@ constexpr uint64_t kNewestVersion = 1;
 constexpr std::string_view kSpace = " \t\r\v\f";
 constexpr uint16_t kMostStreams = 64;
 constexpr size_t kMostBytes = size_t{1} << 30;
+constexpr size_t kLongestLine = size_t{1} << 20;
 
 [[noreturn]] void Refuse(const std::string& message) {
   throw Error(POLYDEV_INVALID_ARGUMENT, message);
@@ -190,8 +191,14 @@ Trace ReadTrace(const std::string& path) {
   if (struct stat about{}; fstat(fileno(file), &about) == 0) check_size(about.st_size);
   std::string text;
   std::array<char, 65536> chunk{};
-  while (std::feof(file) == 0) {
-    text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file));
+  for (size_t line_bytes = 0; std::feof(file) == 0;) {
+    const std::string_view part(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file));
+    const size_t line_end = part.find_last_of("\r\n");
+    line_bytes =
+        line_end == std::string_view::npos ? line_bytes + part.size() : part.size() - line_end - 1;
+    if (line_bytes > kLongestLine)
+      Refuse(name + " has a line of more than 1 MiB, so it is no trace");
+    text.append(part);
     if (std::ferror(file) != 0) fail();
     check_size(text.size());
   }

@@ -88,6 +88,8 @@ TEST(ReadTrace, RefusesAFileAboveItsLimit) {
   const std::string path = test::WriteFile(test::TempFolder() + "/trace", "");
   std::filesystem::resize_file(path, uint64_t{1} << 31);
   EXPECT_THAT([&] { ReadTrace(path); }, testing::ThrowsMessage<Error>(testing::HasSubstr("1 GiB")));
+  EXPECT_THAT([] { ReadTrace("/dev/zero"); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("1 MiB")));
 }
 
 }  // namespace

@@ -10,6 +10,6 @@ cc_binary(
     visibility = ["//tools/bench:__pkg__"],
     deps = [
         ":timing",
-        "@sdks//:mpi",
+        "@polydev_sdks//:mpi",
     ],
 )

@@ -1,4 +1,4 @@
-load("@sdks//:found.bzl", "FOUND")
+load("@polydev_sdks//:found.bzl", "FOUND")
 
 BACKENDS = [name for name in [
     "cuda",
@@ -21,5 +21,5 @@ cc_binary(
         "//core/include",
         "//tools/bench:figures",
         "//tools/sample",
-    ] + ["@sdks//:" + name for name in BACKENDS],
+    ] + ["@polydev_sdks//:" + name for name in BACKENDS],
 )
