@@ -138,6 +138,7 @@ std::vector<Ref<Group>> CreateLocalGroups(std::string_view places, uint32_t capa
     Fail(POLYDEV_INVALID_ARGUMENT, "there are ", set.indexes.size(), " places, but room for ",
          capacity);
   std::vector<Device*> devices;
+  devices.reserve(set.indexes.size());
   for (const uint32_t index : set.indexes)
     devices.push_back(&Device::For(Select({Singular(set.type), index})));
   const auto size = static_cast<uint32_t>(devices.size());

@@ -42,7 +42,10 @@ class Star final : public Bootstrap {
       Join(endpoint);
       return;
     }
-    Telling([&] { Admit(listener ? std::move(listener) : Listen(endpoint)); });
+    Telling([&] {
+      if (!listener) listener = Listen(endpoint);
+      Admit(listener);
+    });
     Tell({}, {});
   }
 

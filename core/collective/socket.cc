@@ -68,7 +68,7 @@ Address Resolve(const Endpoint& endpoint) {
     result = getaddrinfo(endpoint.host.c_str(), endpoint.port.c_str(), &hints, &found);
     if (result == 0) break;
   }
-  if (result != 0)
+  if (result != 0 || found == nullptr)
     Fail(POLYDEV_UNAVAILABLE, "cannot resolve ", Quote(endpoint.host), ": ", gai_strerror(result));
   std::memcpy(&address.storage, found->ai_addr, address.size = found->ai_addrlen);
   freeaddrinfo(found);

@@ -64,8 +64,7 @@ void BindPlace(nb::module_& module) {
            [](const Place& self) { return reinterpret_cast<uintptr_t>(self.device.get()); })
       .def("__reduce__",
            [](const Place& self) {
-             return std::tuple(nb::borrow<nb::callable>(nb::type<Place>()),
-                               std::tuple(self.device.name()));
+             return std::tuple(nb::borrow(nb::type<Place>()), std::tuple(self.device.name()));
            })
       .def("__repr__", [](const Place& self) { return "Place(" + self.device.name() + ")"; });
 }

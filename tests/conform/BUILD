@@ -45,5 +45,7 @@ api_test(
         "//:docs/vendors.md",
         "//examples/vendor",
     ],
+    # It takes minutes there, and backends_test runs the same cases.
+    tags = ["no_tsan"],
     deps = [":report"],
 )

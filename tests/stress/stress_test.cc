@@ -176,6 +176,7 @@ TEST_P(Stress, KeepsItsDataAndStaysFlat) {
   SetEnv("POLYDEV_SIM_FAULTS", Faults(random));
   SetEnv("POLYDEV_TIMEOUT", "60");
   SetEnv("POLYDEV_LOG", "error");
+  Api();  // ThreadSanitizer does not see that dlopen orders the threads that call it.
   Job job;
   const auto round = [&] {
     std::array<std::jthread, 4> threads;

@@ -30,7 +30,9 @@ collect_files() {
 # Headers are checked through the sources that include them.
 tidy_one() {
   local checks=() flags=(-std=c++20) file=$1 folder output part
-  # The analyser takes a minute on a GoogleTest file, and trips over these other libraries' code.
+  # In its deep mode, the analyser takes up to a minute for a file.
+  flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
+  # It trips over these other libraries' code.
   case $1 in
     *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | python/*)
       checks=('--checks=-clang-analyzer-*')
@@ -43,7 +45,7 @@ tidy_one() {
   case $1 in
     *paddle*)
       flags+=(-isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
-        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}='"sim"')
+        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}'="sim"')
       ;;
     python/polydev/torch/*) flags+=(-isystem "$frameworks/include") ;;
   esac

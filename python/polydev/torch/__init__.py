@@ -21,7 +21,7 @@ __all__ = ["register"]
 def _make_process_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
     native = _native.load()
     # torchrun's store outlives both a destroyed group and a restarted job.
-    attempt = f"polydev/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    attempt = f"polydev/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
     fresh = dist.PrefixStore(f"{attempt}/{store.add(f'{attempt}/rank{rank}', 1)}", store)
     return native.make_process_group(fresh, rank, size, timeout)
 

@@ -206,10 +206,11 @@ void Abort(Subject& subject) {
   ExpectOutcome(WaitOnce(unit, end, kWhile), POLYDEV_NOT_READY,
                 "an all-reduce that one rank has not joined");
   MUST(unit.collective, check, unit.handle, ranks[0].communicator);
-  const auto other = std::async(std::launch::async, [&] {
+  auto other = std::async(std::launch::async, [&] {
     MUST(ranks[1].unit->collective, abort, ranks[1].unit->handle, ranks[1].communicator);
   });
   MUST(unit.collective, abort, unit.handle, ranks[0].communicator);
+  other.get();
   WaitFor(unit, end);
   MUST(unit.collective, destroy, unit.handle, ranks[0].communicator);
 }
