@@ -4,8 +4,6 @@
 #include <paddle/phi/capi/all.h>
 #include "relu.h"
 
-namespace {
-
 template <class T>
 void Relu(const phi::Context& context, const phi::DenseTensor& input, phi::DenseTensor* output) {
   T* results = context.Alloc<T>(output);
@@ -13,8 +11,6 @@ void Relu(const phi::Context& context, const phi::DenseTensor& input, phi::Dense
   auto* stream = static_cast<polydev_stream*>(context.stream());  // Paddle's streams are Polydev's.
   QueueRelu(polydev::Stream::Share(stream), input.data<T>(), results, input.numel());
 }
-
-}  // namespace
 
 // The command defines POLYDEV_PADDLE_DEVICE as the device's name, which this expands.
 #define REGISTER_FOR(device) \

@@ -78,7 +78,7 @@ void BindStreams(nb::module_& module) {
           "stream"_a, "Holds its later work until the other's present work has ended.")
       .def(
           "record_event",
-          [](const Stream& self, nb::typed<nb::object, std::optional<PlacedEvent>> event)
+          [](const Stream& self, const nb::typed<nb::object, std::optional<PlacedEvent>>& event)
               -> nb::typed<nb::object, PlacedEvent> {
             nb::object result = event.is_none()
                                     ? nb::cast(PlacedEvent{Event::Create(), self.device()})

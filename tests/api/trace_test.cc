@@ -150,7 +150,7 @@ TEST(Tracing, EscapesAnyName) {
     const Range range("\xff \xc0\x80 \xed\xa0\x80 \xe2\x82");
     const Range long_range(std::string(1'000'000, 'x').c_str());
     Stream().Launch(
-        Module::Load({}, POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry).Find(odd.c_str()),
+        Module::Load({}, POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry).Find(odd),
         Grid(), {});
     Stream().Synchronize();
   });

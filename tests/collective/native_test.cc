@@ -22,6 +22,7 @@ void ExpectSum(const std::vector<Group>& groups, const std::vector<Buffer>& buff
 
 std::vector<Buffer> AllocateEach(const std::vector<Group>& groups, uint64_t bytes) {
   std::vector<Buffer> buffers;
+  buffers.reserve(groups.size());
   for (const Group& group : groups)
     buffers.push_back(Stream::Default(group.device()).Allocate(bytes));
   return buffers;
@@ -50,6 +51,7 @@ TEST_P(Local, IsDrivenByOneThreadOrByOneForEachDevice) {
   ASSERT_EQ(groups.size(), 4);
   ExpectSum(groups, AllocateEach(groups, 400));
   std::vector<std::jthread> threads;
+  threads.reserve(groups.size());
   for (const Group& group : groups)
     threads.emplace_back([&] {
       EXPECT_EQ(AllReduce(group, POLYDEV_INT32, POLYDEV_REDUCTION_SUM, Ints{2}), Ints{8});

@@ -109,6 +109,7 @@ void RunOne(const Group& group, uint64_t seed) {
                      .At(global[plan.root]),
                  stream);
   std::vector<uint64_t> received;
+  received.reserve(plan.counts.size());
   for (const auto& counts : plan.counts) received.push_back(counts[rank]);
   if (plan.uneven) {
     operation.send_counts = plan.counts[rank].data();

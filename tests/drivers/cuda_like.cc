@@ -143,7 +143,7 @@ extern "C" __attribute__((visibility("default"))) void simulated_capture(int act
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" __attribute__((visibility("default"))) const Services simulated_services = {
+extern "C" __attribute__((visibility("default"))) constinit const Services simulated_services = {
     CurrentDevice, [](void* stream) { return Get<Stream>(stream).device; },
     [](int device, uint64_t address, uint64_t size) {
       return Memory::Get().OnDevice(device, address, size);

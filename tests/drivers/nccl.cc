@@ -245,8 +245,10 @@ int ncclCommAbort(void* handle) { return End(handle, true); }
 
 int ncclCommGetAsyncError(void* handle, int* state) {
   const Call call(handle);
-  if (call->polls_left > 0 && --call->polls_left == 0 && call->enqueue)
-    std::exchange(call->enqueue, nullptr)();
+  if (call->polls_left > 0) {
+    --call->polls_left;
+    if (call->polls_left == 0 && call->enqueue) std::exchange(call->enqueue, nullptr)();
+  }
   *state = call->polls_left > 0  ? kInProgress
            : call->wire->running ? static_cast<int>(Setting("NCCL_ERROR", 0))
                                  : 0;

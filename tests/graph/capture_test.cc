@@ -469,7 +469,7 @@ TEST(Dot, RendersWithOddNamesAndKeepsAReleasedKernel) {
   const Buffer buffer = Upload(stream.device(), Bytes(2048));
   const Graph graph = Graph::Capture(stream, [&] {
     stream.Launch(Module::Load(stream.device(), POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry)
-                      .Find(name.c_str()),
+                      .Find(name),
                   Grid(), {Updates(buffer)});
     stream.Draw(buffer.At(4), 1, POLYDEV_DRAW_BITS);
   });

@@ -49,17 +49,16 @@ void RunPipeline(Device device, Bytes& input, Bytes& output) {
   streams[2].Synchronize(std::chrono::seconds(30));
 }
 
+void ExpectNoLeak(Device device, const std::string& hook) {
 // What stays behind when the driver refuses to take it back.
-const std::map<std::string, std::vector<std::string>> kKeptBy = {
+const std::map<std::string, std::vector<std::string>> kept_by = {
     {"mem_free", {"allocations"}}, {"unreserve", {"reservations"}},
     {"page_release", {"pages"}},   {"unmap", {"pages", "reservations"}},
     {"event_destroy", {"events"}}, {"module_unload", {"modules"}},
     {"unpin", {"pinned_bytes"}},   {"stream_destroy", {"streams"}}};
-
-void ExpectNoLeak(Device device, const std::string& hook) {
   for (const std::string name : {"violations", "allocations", "reservations", "pages", "events",
                                  "modules", "pinned_bytes", "streams"}) {
-    if (kKeptBy.contains(hook) && std::ranges::count(kKeptBy.at(hook), name) != 0) continue;
+    if (kept_by.contains(hook) && std::ranges::count(kept_by.at(hook), name) != 0) continue;
     EXPECT_LE(SimCount(device, name.c_str()), name == "streams" ? 1 : 0)
         << name;  // The default stream.
   }
@@ -94,8 +93,10 @@ void RunJob(const std::string& hook, bool lost) {
   if (lost) return;
   EXPECT_TRUE(settled);
   ExpectNoLeak(device, hook);
-  for (const std::string_view name : backend::sim::kHookNames)
-    std::printf("%s %ld\n", name.data(), SimCount(device, name.data()));
+  for (const std::string_view view : backend::sim::kHookNames) {
+    const std::string name(view);
+    std::printf("%s %ld\n", name.c_str(), SimCount(device, name.c_str()));
+  }
 }
 
 std::map<std::string, int> CallsIn(const Outcome& outcome) {

@@ -65,8 +65,9 @@ Trace Churn(uint32_t live) {
     trace.steps.push_back({.bytes = 256 * (1 + random() % 16), .slot = slot, .allocates = true});
   };
   for (uint32_t slot = 0; slot < live; ++slot) allocate(slot);
+  std::uniform_int_distribution<uint32_t> any_slot(0, live - 1);
   for (int i = 0; i < 200'000; ++i) {
-    const auto slot = static_cast<uint32_t>(random() % live);
+    const uint32_t slot = any_slot(random);
     trace.steps.push_back({.slot = slot});
     allocate(slot);
   }

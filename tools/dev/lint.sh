@@ -34,17 +34,19 @@ tidy_one() {
   flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
   # It trips over these other libraries' code.
   case $1 in
-    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | python/*)
+    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | \
+      tools/bench/python.cc | python/*)
       checks=('--checks=-clang-analyzer-*')
       ;;
     *.c) flags=(-std=c11) ;;
   esac
   if [[ -d $1 ]]; then
+    checks[0]+=,-bugprone-suspicious-include
     for file in "$1"/*.cc; do flags+=(${part:+-include "$part"}) && part=$file; done
   fi
   case $1 in
-    *paddle*)
-      flags+=(-isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
+    *paddle*) # Paddle's headers use a private member, which only GCC lets pass.
+      flags+=(-fno-access-control -isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
         -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}'="sim"')
       ;;
     python/polydev/torch/*) flags+=(-isystem "$frameworks/include") ;;

@@ -31,6 +31,7 @@ class Ranks {
     for (uint32_t rank = 0; rank < size_; ++rank)
       ranks_.push_back({&subject.unit(rank), NewStream(subject.unit(rank))});
     std::vector<std::future<void>> joining;
+    joining.reserve(size_);
     for (uint32_t rank = 0; rank < size_; ++rank)
       joining.push_back(std::async(std::launch::async, [this, rank] { Join(rank); }));
     for (std::future<void>& rank : joining) rank.get();
@@ -169,6 +170,7 @@ void Reductions(Subject& subject) {
     for (uint32_t reduction = 0; reduction <= POLYDEV_REDUCTION_AVG; ++reduction) {
       if ((mask >> reduction & 1) == 0) continue;
       std::vector<polydev_address> memory;
+      memory.reserve(ranks.size());
       for (uint32_t rank = 0; rank < ranks.size(); ++rank)
         memory.push_back(ranks[rank].unit->Place(Element(type, rank == 0 ? 3 : 7)));
       ranks.Together([&](uint32_t rank) {

@@ -12,7 +12,12 @@ struct Allocations {
   std::mutex mutex;
   std::map<std::tuple<bool, int, void*>, Buffer> buffers;
 };
-Allocations& allocations = *new Allocations;
+
+Allocations& LiveAllocations() {
+  static auto& allocations = *new Allocations;
+  return allocations;
+}
+
 
 template <bool kPinned>
 C_Status Allocate(C_Device device, void** address, size_t bytes) {
@@ -28,8 +33,8 @@ C_Status Allocate(C_Device device, void** address, size_t bytes) {
       throw;
     }
     *address = reinterpret_cast<void*>(buffer.address());
-    const std::lock_guard guard(allocations.mutex);
-    allocations.buffers[{kPinned, device->id, *address}] = buffer;
+    const std::lock_guard guard(LiveAllocations().mutex);
+    LiveAllocations().buffers[{kPinned, device->id, *address}] = buffer;
   });
 }
 
@@ -38,8 +43,8 @@ C_Status Allocate(C_Device device, void** address, size_t bytes) {
 template <bool kPinned>
 C_Status Free(C_Device device, void* address, size_t /*bytes*/) {
   Hook([&] { DeviceOf(device).Synchronize(); });
-  const std::lock_guard guard(allocations.mutex);
-  allocations.buffers.erase({kPinned, device->id, address});
+  const std::lock_guard guard(LiveAllocations().mutex);
+  LiveAllocations().buffers.erase({kPinned, device->id, address});
   return C_SUCCESS;
 }
 

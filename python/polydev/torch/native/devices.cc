@@ -8,7 +8,12 @@
 namespace polydev::for_torch {
 namespace {
 
-std::vector<Device>& devices = *new std::vector<Device>;
+
+std::vector<Device>& ServedDevices() {
+  static auto& devices = *new std::vector<Device>;
+  return devices;
+}
+
 thread_local c10::DeviceIndex current_index = 0;
 
 // PyTorch names a stream by a number and never lets go of it. So, as with CUDA, its new streams
@@ -52,7 +57,12 @@ class StreamTable {
   std::map<c10::StreamId, Stream> named_;
   std::map<std::pair<c10::DeviceIndex, bool>, Turns> pools_;
 };
-StreamTable& streams = *new StreamTable;
+
+StreamTable& NamedStreams() {
+  static auto& streams = *new StreamTable;
+  return streams;
+}
+
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:
@@ -69,14 +79,14 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void synchronizeDevice(c10::DeviceIndex index) const override { DeviceAt(index).Synchronize(); }
 
   c10::Stream getStream(c10::Device device) const override {
-    return streams.Name(Stream::Current(DeviceAt(device.index())), IndexOr(device.index()));
+    return NamedStreams().Name(Stream::Current(DeviceAt(device.index())), IndexOr(device.index()));
   }
   c10::Stream getDefaultStream(c10::Device device) const override {
     return c10::Stream(c10::Stream::DEFAULT, {kDeviceType, IndexOr(device.index())});
   }
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool high) const override {
     const c10::DeviceIndex index = IndexOr(device.index());
-    return streams.Name(streams.Next(index, high), index);
+    return NamedStreams().Name(NamedStreams().Next(index, high), index);
   }
   c10::Stream getNewStream(c10::Device device, int priority) const override {
     return getStreamFromGlobalPool(device, priority < 0);
@@ -133,21 +143,21 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
 }  // namespace
 
-c10::DeviceIndex DeviceCount() { return static_cast<c10::DeviceIndex>(devices.size()); }
+c10::DeviceIndex DeviceCount() { return static_cast<c10::DeviceIndex>(ServedDevices().size()); }
 
 c10::DeviceIndex IndexOr(c10::DeviceIndex index) {
   TORCH_CHECK(index < DeviceCount(), "there is no device ", c10::Device(kDeviceType, index),
-              "; its backend has ", devices.size());
+              "; its backend has ", ServedDevices().size());
   return index < 0 ? current_index : index;
 }
 
-Device DeviceAt(c10::DeviceIndex index) { return devices.at(IndexOr(index)); }
-Stream StreamOf(c10::Stream stream) { return streams.Find(stream); }
+Device DeviceAt(c10::DeviceIndex index) { return ServedDevices().at(IndexOr(index)); }
+Stream StreamOf(c10::Stream stream) { return NamedStreams().Find(stream); }
 
 void RegisterDevices(const std::string& backend) {
   const uint32_t count =
       std::min<uint32_t>(Device::Count(backend), std::numeric_limits<c10::DeviceIndex>::max());
-  for (uint32_t index = 0; index < count; ++index) devices.emplace_back(backend, index);
+  for (uint32_t index = 0; index < count; ++index) ServedDevices().emplace_back(backend, index);
   c10::impl::registerDeviceGuard(kDeviceType, new Guard);
 }
 

@@ -9,7 +9,12 @@ struct AllLanes {
   std::mutex mutex;
   std::map<Lane*, std::weak_ptr<Lane>> serving;
 };
-AllLanes& lanes = *new AllLanes;
+
+AllLanes& OpenLanes() {
+  static auto& lanes = *new AllLanes;
+  return lanes;
+}
+
 
 // PyTorch's store, as the core wants one.
 struct StoreClient {
@@ -84,8 +89,8 @@ class Lane::Task final : public c10d::Work {
 Lane::Lane(Members members) : members_(std::move(members)) {}
 
 Lane::~Lane() {
-  const std::lock_guard guard(lanes.mutex);
-  lanes.serving.erase(this);
+  const std::lock_guard guard(OpenLanes().mutex);
+  OpenLanes().serving.erase(this);
 }
 
 c10::intrusive_ptr<c10d::Work> Lane::Submit(Job job, bool async) {
@@ -111,8 +116,8 @@ c10::intrusive_ptr<c10d::Work> Lane::Submit(Job job, bool async) {
     std::thread thread(&Lane::Serve, shared_from_this());
     thread_ = thread.get_id();
     thread.detach();
-    const std::lock_guard guard(lanes.mutex);
-    lanes.serving[this] = weak_from_this();
+    const std::lock_guard guard(OpenLanes().mutex);
+    OpenLanes().serving[this] = weak_from_this();
   }
   queue_.push_back(task);
   changed_.notify_all();
@@ -210,8 +215,8 @@ void Lane::Abort() {
 }
 
 void Lane::StopAll() {
-  std::unique_lock all(lanes.mutex);
-  const auto serving = lanes.serving;
+  std::unique_lock all(OpenLanes().mutex);
+  const auto serving = OpenLanes().serving;
   all.unlock();
   for (const auto& [key, weak] : serving) {
     const std::shared_ptr<Lane> lane = weak.lock();

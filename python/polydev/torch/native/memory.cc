@@ -14,15 +14,20 @@ struct PinnedRanges {
   std::mutex mutex;
   std::map<uintptr_t, size_t, std::greater<>> sizes;
 };
-PinnedRanges& pinned = *new PinnedRanges;
+
+PinnedRanges& LivePinned() {
+  static auto& pinned = *new PinnedRanges;
+  return pinned;
+}
+
 
 void DeleteBuffer(void* buffer) { delete static_cast<Buffer*>(buffer); }
 
 void DeletePinned(void* buffer) {
   auto info = Sized<polydev_buffer_info>();
   if (Api().buffer_describe(static_cast<Buffer*>(buffer)->get(), &info) == POLYDEV_OK) {
-    const std::lock_guard guard(pinned.mutex);
-    pinned.sizes.erase(info.address);
+    const std::lock_guard guard(LivePinned().mutex);
+    LivePinned().sizes.erase(info.address);
   }
   DeleteBuffer(buffer);
 }
@@ -31,8 +36,8 @@ class PinnedMemory final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     const Buffer buffer = Buffer::Pinned(DeviceAt(-1), bytes);
-    const std::lock_guard guard(pinned.mutex);
-    pinned.sizes[buffer.address()] = bytes;
+    const std::lock_guard guard(LivePinned().mutex);
+    LivePinned().sizes[buffer.address()] = bytes;
     return {buffer.data(), new Buffer(buffer), DeletePinned, c10::kCPU};
   }
   void copy_data(void* to, const void* from, size_t bytes) const override {
@@ -111,9 +116,9 @@ c10::Allocator* PinnedAllocator() {
 
 bool IsPinned(const void* address) {
   const auto number = reinterpret_cast<uintptr_t>(address);
-  const std::lock_guard guard(pinned.mutex);
-  const auto below = pinned.sizes.lower_bound(number);
-  return below != pinned.sizes.end() && number - below->first < below->second;
+  const std::lock_guard guard(LivePinned().mutex);
+  const auto below = LivePinned().sizes.lower_bound(number);
+  return below != LivePinned().sizes.end() && number - below->first < below->second;
 }
 
 polydev_buffer* BufferOf(const c10::DataPtr& memory) {

@@ -58,7 +58,7 @@ const at::Tensor& Resize(const at::Tensor& self, c10::IntArrayRef sizes,
                          std::optional<c10::MemoryFormat> format) {
   if (self.sizes() != sizes) Reshape(self, self.storage(), self.storage_offset(), sizes, {});
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the dispatcher demands it.
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher demands this signature.

@@ -71,6 +71,7 @@ class ProcessGroup final : public c10d::Backend {
     if (IsEven(parts))
       return Start(OpType::ALLGATHER, options, {Gather(POLYDEV_ALL_GATHER, parts, Only(inputs))});
     std::vector<Exchange> each;
+    each.reserve(size_);
     for (int rank = 0; rank < size_; ++rank)
       each.push_back(Broadcast(parts[rank], Only(inputs), rank));
     return Start(OpType::ALLGATHER, options, std::move(each));
@@ -82,6 +83,7 @@ class ProcessGroup final : public c10d::Backend {
   Work allgather_coalesced(std::vector<Tensors>& outputs, Tensors& inputs,
                            const c10d::AllgatherOptions& options) override {
     std::vector<Exchange> each;
+    each.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       Tensors parts;
       for (const Tensors& of_rank : outputs) parts.push_back(of_rank.at(i));
@@ -92,6 +94,7 @@ class ProcessGroup final : public c10d::Backend {
   Work allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                        const c10d::AllgatherOptions& options) override {
     std::vector<Exchange> each;
+    each.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       each.push_back(Gather(POLYDEV_ALL_GATHER, {outputs.at(i)}, inputs[i]));
     return Start(OpType::COALESCED, options, std::move(each));
@@ -120,6 +123,7 @@ class ProcessGroup final : public c10d::Backend {
       return Start(OpType::REDUCE_SCATTER, options, {ReduceScatter(Only(outputs), parts, options)});
     RequireElements(Only(outputs), parts[rank_].numel());
     std::vector<Exchange> each;
+    each.reserve(size_);
     for (int rank = 0; rank < size_; ++rank)
       each.push_back({POLYDEV_REDUCE,
                       At(rank, outputs),
@@ -136,6 +140,7 @@ class ProcessGroup final : public c10d::Backend {
   Work reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                        const c10d::ReduceScatterOptions& options) override {
     std::vector<Exchange> each;
+    each.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       each.push_back(ReduceScatter(outputs.at(i), {inputs[i]}, options));
     return Start(OpType::COALESCED, options, std::move(each));
@@ -198,13 +203,13 @@ class ProcessGroup final : public c10d::Backend {
     return static_cast<int>(rank);
   }
   Tensors At(int rank, const Tensors& tensors) const { return rank == rank_ ? tensors : Tensors(); }
-  const Tensors& PerRank(const Tensors& parts) const {
+  Tensors PerRank(const Tensors& parts) const {
     TORCH_CHECK_VALUE(std::ssize(parts) == size_, "expected a tensor for each of ", size_,
                       " ranks, not ", parts.size());
     return parts;
   }
   // One tensor, or one for each rank, with `count` elements for each rank.
-  const Tensors& Split(const Tensors& parts, int64_t count) const {
+  Tensors Split(const Tensors& parts, int64_t count) const {
     for (const at::Tensor& part : parts)
       RequireElements(part, parts.size() == 1 ? count * size_ : count);
     return parts;
