@@ -33,7 +33,8 @@ tensor = to_tensor([rank + 7])
 dist.send(tensor, 1) if rank == 0 else dist.recv(tensor, 0)
 assert tensor.item() == 7
 layer = paddle.nn.Linear(2, 1)
-paddle.DataParallel(layer)(paddle.full([1, 2], 2.0 * rank + 1)).sum().backward()
+model = paddle.DataParallel(layer)  # It must outlive the backward pass.
+model(paddle.full([1, 2], 2.0 * rank + 1)).sum().backward()
 assert layer.weight.grad.tolist() == [[2], [2]]
 dist.barrier()
 print("done on", paddle.get_device())

@@ -33,8 +33,9 @@ def test_devices():
     assert module.get_device_name(1).endswith("1")
     with pytest.raises(RuntimeError, match="no device"):
         torch.empty(1, device=f"{NAME}:2")
-    with pytest.raises(RuntimeError, match=f"both {NAME}:1 and {NAME}:0"):
-        torch.ones(2, device=DEVICE) + torch.ones(2, device=f"{NAME}:0")
+    for mix in (torch.add, torch.dot):
+        with pytest.raises(RuntimeError, match=f"{NAME}:1 and {NAME}:0"):
+            mix(torch.ones(2, device=DEVICE), torch.ones(2, device=f"{NAME}:0"))
 
 
 VIEWS = {

@@ -149,9 +149,8 @@ TEST(Tracing, EscapesAnyName) {
         odd.c_str(), [](auto*, auto*, uint32_t) -> polydev_status { return POLYDEV_OK; }};
     const Range range("\xff \xc0\x80 \xed\xa0\x80 \xe2\x82");
     const Range long_range(std::string(1'000'000, 'x').c_str());
-    Stream().Launch(
-        Module::Load({}, POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry).Find(odd),
-        Grid(), {});
+    Stream().Launch(Module::Load({}, POLYDEV_FORMAT_HOST_FUNCTIONS, &entry, sizeof entry).Find(odd),
+                    Grid(), {});
     Stream().Synchronize();
   });
   EXPECT_EQ(trace.All("X", odd).size(), 1);

@@ -50,12 +50,12 @@ void RunPipeline(Device device, Bytes& input, Bytes& output) {
 }
 
 void ExpectNoLeak(Device device, const std::string& hook) {
-// What stays behind when the driver refuses to take it back.
-const std::map<std::string, std::vector<std::string>> kept_by = {
-    {"mem_free", {"allocations"}}, {"unreserve", {"reservations"}},
-    {"page_release", {"pages"}},   {"unmap", {"pages", "reservations"}},
-    {"event_destroy", {"events"}}, {"module_unload", {"modules"}},
-    {"unpin", {"pinned_bytes"}},   {"stream_destroy", {"streams"}}};
+  // What stays behind when the driver refuses to take it back.
+  const std::map<std::string, std::vector<std::string>> kept_by = {
+      {"mem_free", {"allocations"}}, {"unreserve", {"reservations"}},
+      {"page_release", {"pages"}},   {"unmap", {"pages", "reservations"}},
+      {"event_destroy", {"events"}}, {"module_unload", {"modules"}},
+      {"unpin", {"pinned_bytes"}},   {"stream_destroy", {"streams"}}};
   for (const std::string name : {"violations", "allocations", "reservations", "pages", "events",
                                  "modules", "pinned_bytes", "streams"}) {
     if (kept_by.contains(hook) && std::ranges::count(kept_by.at(hook), name) != 0) continue;

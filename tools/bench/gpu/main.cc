@@ -38,10 +38,10 @@ struct Fixture {
   Buffer first = stream.Allocate(kLarge);
   Buffer second = stream.Allocate(kLarge);
   Buffer host = Buffer::Pinned(device, kLarge);
-  Kernel kernel = image.bytes.empty() ? Kernel()
-                                      : Module::Load(device, image.format,
-                                                     image.bytes.data(), image.bytes.size())
-                                            .Find("scramble");
+  Kernel kernel = image.bytes.empty()
+                      ? Kernel()
+                      : Module::Load(device, image.format, image.bytes.data(), image.bytes.size())
+                            .Find("scramble");
   std::unique_ptr<Raw> raw = RawDriverOf(raw_stream, image);
 };
 

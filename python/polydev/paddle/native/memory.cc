@@ -18,7 +18,6 @@ Allocations& LiveAllocations() {
   return allocations;
 }
 
-
 template <bool kPinned>
 C_Status Allocate(C_Device device, void** address, size_t bytes) {
   *address = nullptr;

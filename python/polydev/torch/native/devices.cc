@@ -8,7 +8,6 @@
 namespace polydev::for_torch {
 namespace {
 
-
 std::vector<Device>& ServedDevices() {
   static auto& devices = *new std::vector<Device>;
   return devices;
@@ -62,7 +61,6 @@ StreamTable& NamedStreams() {
   static auto& streams = *new StreamTable;
   return streams;
 }
-
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:

@@ -15,7 +15,6 @@ AllLanes& OpenLanes() {
   return lanes;
 }
 
-
 // PyTorch's store, as the core wants one.
 struct StoreClient {
   c10d::Store& store;

@@ -20,7 +20,6 @@ PinnedRanges& LivePinned() {
   return pinned;
 }
 
-
 void DeleteBuffer(void* buffer) { delete static_cast<Buffer*>(buffer); }
 
 void DeletePinned(void* buffer) {
