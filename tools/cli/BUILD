@@ -9,6 +9,8 @@ cc_binary(
         "*.cc",
         "*.h",
     ]),
+    # Where the assembler finds the templates when another workspace builds this.
+    copts = ["-Wa,-I./" + package_relative_label(":template").workspace_root],
     visibility = ["//:__pkg__"],
     deps = [
         ":template",
