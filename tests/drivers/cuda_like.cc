@@ -135,6 +135,16 @@ int OnQueue(void* stream, const Body& body) {
 
 uint64_t Number(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
+int DeviceOfStream(void* stream) { return Get<Stream>(stream).device; }
+
+Lease LeaseRange(int device, uint64_t address, uint64_t size) {
+  return Memory::Get().OnDevice(device, address, size);
+}
+
+void PushStep(void* stream, std::function<void()> step) {
+  Get<Stream>(stream).queue.Work(std::move(step));
+}
+
 }  // namespace
 
 // Stands for a framework's capture in the global mode.
@@ -144,14 +154,7 @@ extern "C" __attribute__((visibility("default"))) void simulated_capture(int act
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" __attribute__((visibility("default"))) constinit const Services simulated_services = {
-    CurrentDevice, [](void* stream) { return Get<Stream>(stream).device; },
-    [](int device, uint64_t address, uint64_t size) {
-      return Memory::Get().OnDevice(device, address, size);
-    },
-    [](void* stream, std::function<void()> step) {
-      Get<Stream>(stream).queue.Work(std::move(step));
-    },
-    &running_collectives};
+    CurrentDevice, DeviceOfStream, LeaseRange, PushStep, &running_collectives};
 
 void Enter() { Require(!in_host_function, "a host function calls the driver"); }
 
