@@ -127,6 +127,7 @@ TEST_P(Faults, AnOperationThatItsStreamSkipsFailsTheGroup) {
 
 TEST_P(Faults, AForkedChildCannotUseAGroupAndDoesNotHarmIt) {
   OnRanks(2, [](const Group& group) {
+    PrepareToFork();
     const pid_t child = fork();
     if (child == 0) {
       ExpectError(POLYDEV_USED_AFTER_FORK, [&] { group.Barrier(); });

@@ -34,6 +34,10 @@ Outcome Execute(const std::vector<std::string>& command);
 // Runs `body` in a forked child, which then calls exit(): with 1 if an expectation failed in it.
 Outcome Fork(const std::function<void()>& body);
 
+// Under the address sanitizer, waits for the other threads to sleep. A forked child hangs on any
+// lock that they held in its allocator, as a thread does while it starts. `Fork` calls this.
+void PrepareToFork();
+
 // Expects each of `parts` in `text`.
 void ExpectMentions(const std::string& text, std::initializer_list<std::string> parts);
 
