@@ -1,11 +1,3 @@
-load("//tools/build:defs.bzl", "api_test")
+load("//tools/build:defs.bzl", "api_tests")
 
-api_test(
-    name = "commands_test",
-    deps = ["//tests/support:json"],
-)
-
-api_test(
-    name = "replay_test",
-    deps = ["//tests/support:json"],
-)
+api_tests()

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "api_test")
+load("//tools/build:defs.bzl", "api_tests")
 
 package(default_testonly = True)
 
@@ -7,6 +7,7 @@ cc_library(
     srcs = ["ranks.cc"],
     hdrs = ["ranks.h"],
     data = ["//backends/gloo:libpolydev_gloo.so"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//tests/support:product",
         "//tests/support:reference",
@@ -14,24 +15,18 @@ cc_library(
     ],
 )
 
-[api_test(
-    name = name,
-    deps = [":ranks"],
-) for name in ("faults_test", "native_test", "operations_test", "property_test", "start_test")]
-
-# These take gigabytes, or start programs that were built without a sanitizer.
-api_test(
-    name = "launch_test",
-    data = ["//examples:data_parallel"],
-    tags = ["no_sanitizer"],
-    deps = [
-        ":ranks",
-        "//tests/support:json",
-    ],
-)
-
-api_test(
-    name = "large_test",
-    tags = ["no_sanitizer"],
+api_tests(
+    special = {
+        # These take gigabytes, or start programs that were built without a sanitizer.
+        "launch_test": dict(
+            data = ["//examples:data_parallel"],
+            tags = ["no_sanitizer"],
+        ),
+        "large_test": dict(
+            # Its loops run over gigabytes.
+            copts = ["-O1"],
+            tags = ["no_sanitizer"],
+        ),
+    },
     deps = [":ranks"],
 )

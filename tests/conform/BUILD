@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "api_test", "polydev_plugin")
+load("//tools/build:defs.bzl", "api_tests", "polydev_plugin")
 
 package(default_testonly = True)
 
@@ -18,34 +18,26 @@ polydev_plugin(
     linkopts = ["-ldl"],
 )
 
-api_test(
-    name = "backends_test",
-    deps = [":report"],
-)
-
-api_test(
-    name = "faults_test",
-    data = [":libpolydev_faulty.so"],
-    # Its plugins crash, race and leak on purpose.
-    tags = ["no_sanitizer"],
-    deps = [":report"],
-)
-
-api_test(
-    name = "new_plugin_test",
-    data = ["//examples:demo"],
-    # `make` builds without a sanitizer.
-    tags = ["no_sanitizer"],
-    deps = [":report"],
-)
-
-api_test(
-    name = "guide_test",
-    data = [
-        "//:docs/vendors.md",
-        "//examples/vendor",
-    ],
-    # It takes minutes there, and backends_test runs the same cases.
-    tags = ["no_tsan"],
+api_tests(
+    special = {
+        "faults_test": dict(
+            data = [":libpolydev_faulty.so"],
+            # Its plugins crash, race and leak on purpose.
+            tags = ["no_sanitizer"],
+        ),
+        "new_plugin_test": dict(
+            data = ["//examples:demo"],
+            # `make` builds without a sanitizer.
+            tags = ["no_sanitizer"],
+        ),
+        "guide_test": dict(
+            data = [
+                "//:docs/vendors.md",
+                "//examples/vendor",
+            ],
+            # It takes minutes there, and backends_test runs the same cases.
+            tags = ["no_tsan"],
+        ),
+    },
     deps = [":report"],
 )

@@ -1,11 +1,11 @@
-load("//tools/build:defs.bzl", "shared_object")
+load("//tools/build:defs.bzl", "library", "shared_object")
 
 package(
     default_testonly = True,
     default_visibility = ["//tests:__subpackages__"],
 )
 
-cc_library(
+library(
     name = "engine",
     srcs = [
         "kernels.cc",

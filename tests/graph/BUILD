@@ -1,10 +1,9 @@
-load("//tools/build:defs.bzl", "api_test")
+load("//tools/build:defs.bzl", "api_tests")
 
-api_test(
-    name = "capture_test",
-    data = ["//examples:graph"],
+api_tests(
+    special = {
+        "capture_test": dict(
+            data = ["//examples:graph"],
+        ),
+    },
 )
-
-api_test(name = "random_test")
-
-api_test(name = "property_test")

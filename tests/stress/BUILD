@@ -1,12 +1,4 @@
-load("//tools/build:defs.bzl", "api_test")
-
-api_test(name = "stress_test")
-
-api_test(
-    name = "hook_faults_test",
-    data = ["//examples:demo"],
-    deps = ["//backends/sim:config"],
-)
+load("//tools/build:defs.bzl", "api_tests")
 
 cc_binary(
     name = "join",
@@ -14,7 +6,14 @@ cc_binary(
     deps = ["//core/include"],
 )
 
-api_test(
-    name = "handshake_test",
-    data = [":join"],
+api_tests(
+    special = {
+        "hook_faults_test": dict(
+            data = ["//examples:demo"],
+            deps = ["//backends/sim:config"],
+        ),
+        "handshake_test": dict(
+            data = [":join"],
+        ),
+    },
 )

@@ -1,3 +1,6 @@
+load("//tools/build:defs.bzl", "UNOPTIMISED")
+load(":precompile.bzl", "precompiled_header")
+
 package(
     default_testonly = True,
     default_visibility = ["//:__subpackages__"],
@@ -51,4 +54,30 @@ cc_library(
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
     deps = ["//plugin_api"],
+)
+
+precompiled_header(
+    name = "precompiled",
+    copts = UNOPTIMISED,
+    headers = [
+        "algorithm",
+        "array",
+        "atomic",
+        "chrono",
+        "filesystem",
+        "functional",
+        "gtest/gtest.h",
+        "map",
+        "memory",
+        "mutex",
+        "numeric",
+        "optional",
+        "random",
+        "set",
+        "span",
+        "sstream",
+        "string",
+        "thread",
+        "vector",
+    ],
 )

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace {
@@ -45,6 +46,13 @@ bool Passes(const std::string& name) {
   return false;
 }
 
+// A case that no test's source defines, such as GoogleTest's complaint about a suite that was never
+// instantiated, belongs to all of them.
+bool BelongsTo(const testing::TestInfo& test, std::string_view source) {
+  const std::string_view file = test.file();
+  return file == source || !file.ends_with("_test.cc");
+}
+
 }  // namespace
 
 // The C library frees an ended thread's variables under a lock that the sanitizer cannot see.
@@ -63,12 +71,16 @@ int main(int argc, char** argv) {
 
   // Bazel's --test_filter selects the tests whose names contain it.
   const char* filter = std::getenv("TESTBRIDGE_TEST_ONLY");
+  // A program that holds the tests of several files runs those of this file.
+  const char* source = std::getenv("TEST_SOURCE");
   int passed = 0;
   int failed = 0;
   for (int s = 0; s < tests.total_test_suite_count(); ++s) {
     const testing::TestSuite& suite = *tests.GetTestSuite(s);
     for (int t = 0; t < suite.total_test_count(); ++t) {
-      const std::string name = std::string(suite.name()) + "." + suite.GetTestInfo(t)->name();
+      const testing::TestInfo& test = *suite.GetTestInfo(t);
+      if (source != nullptr && !BelongsTo(test, source)) continue;
+      const std::string name = std::string(suite.name()) + "." + test.name();
       if (filter == nullptr || name.find(filter) != std::string::npos)
         ++(Passes(name) ? passed : failed);
     }

@@ -1,5 +1,5 @@
 load("@polydev_sdks//:found.bzl", "CUDA_TOOLKIT")
-load("//tools/build:defs.bzl", "api_test")
+load("//tools/build:defs.bzl", "api_tests")
 
 package(default_testonly = True)
 
@@ -26,62 +26,42 @@ cc_library(
     ],
 )
 
-api_test(
-    name = "conform_test",
-    data = ["//examples:demo"],
-    # Each case is a process, which costs too much under a sanitizer.
-    tags = ["no_sanitizer"],
-    deps = [
-        ":drivers",
-        "//tests/conform:report",
-    ],
-)
-
-api_test(
-    name = "behaviour_test",
-    deps = [":drivers"],
-)
-
-api_test(
-    name = "framework_test",
-    deps = [
-        ":drivers",
-        "@polydev_sdks//:cuda",
-    ],
-)
-
-# These load libraries that were built without a sanitizer, and that leak.
-api_test(
-    name = "absent_test",
-    tags = ["no_sanitizer"],
-    deps = [
-        ":drivers",
-        "//tests/support:json",
-    ],
-)
-
-api_test(
-    name = "opencl_test",
-    data = ["//examples:demo"],
-    tags = ["no_sanitizer"],
-    deps = [
-        ":drivers",
-        "//tests/conform:report",
-    ],
-)
-
-api_test(
-    name = "package_test",
-    data = ["//:archive"],
-    tags = ["no_sanitizer"],
-    deps = [":drivers"],
-)
-
-api_test(
-    name = "toolkit_test",
-    data = ["//backends/common:draw_ptx"],
-    env = {"CUDA_TOOLKIT": CUDA_TOOLKIT},
-    tags = ["no_sanitizer"],
-    target_compatible_with = [] if CUDA_TOOLKIT else ["@platforms//:incompatible"],
+api_tests(
+    special = {
+        "conform_test": dict(
+            data = ["//examples:demo"],
+            # Each case is a process, which costs too much under a sanitizer.
+            tags = ["no_sanitizer"],
+            deps = [
+                "//tests/conform:report",
+            ],
+        ),
+        "framework_test": dict(
+            deps = [
+                "@polydev_sdks//:cuda",
+            ],
+        ),
+        # These load libraries that were built without a sanitizer, and that leak.
+        "absent_test": dict(
+            tags = ["no_sanitizer"],
+        ),
+        "opencl_test": dict(
+            data = ["//examples:demo"],
+            tags = ["no_sanitizer"],
+            deps = [
+                "//tests/conform:report",
+            ],
+        ),
+        "package_test": dict(
+            data = ["//:archive"],
+            tags = ["no_sanitizer"],
+        ),
+        "toolkit_test": dict(
+            data = ["//backends/common:draw_ptx"],
+            env = {"CUDA_TOOLKIT": CUDA_TOOLKIT},
+            tags = ["no_sanitizer"],
+            target_compatible_with = [] if CUDA_TOOLKIT else ["@platforms//:incompatible"],
+        ),
+    },
     deps = [":drivers"],
 )

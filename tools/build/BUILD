@@ -1,1 +1,20 @@
-exports_files(["plugin.lds"])
+load(":join.bzl", "join_flag")
+
+package(default_visibility = ["//:__subpackages__"])
+
+exports_files([
+    "join.awk",
+    "plugin.lds",
+])
+
+# Which sources are compiled as one unit for each target: `none`, `tests` or `all`.
+join_flag(
+    name = "join",
+    build_setting_default = "none",
+    visibility = ["//visibility:public"],
+)
+
+[config_setting(
+    name = "join_" + value,
+    flag_values = {":join": value},
+) for value in ("none", "all")]

@@ -1,12 +1,30 @@
 """The project's kinds of target."""
 
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":join.bzl", "joinable", "unit")
+
 # Random numbers must have the same bits on every processor, whichever workspace builds them.
 _EXACT = ["-ffp-contract=off"]
 
-def shared_object(name, version_script, copts = [], linkopts = [], **kwargs):
+# A test's own code runs once, so optimising it would cost more time than it saves.
+UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+
+_TEST_COPTS = UNOPTIMISED + ["-include", "tests/support/precompiled.h"]
+_TEST_DEPS = ["//tests/support:main", "//tests/support:precompiled"]
+
+def library(name, srcs = [], **kwargs):
+    """A `cc_library` whose sources can be compiled as one unit."""
+    cc_library(name = name, srcs = joinable(name, srcs), **kwargs)
+
+def program(name, srcs, **kwargs):
+    """A `cc_binary` whose sources can be compiled as one unit."""
+    cc_binary(name = name, srcs = joinable(name, srcs), **kwargs)
+
+def shared_object(name, version_script, srcs = [], copts = [], linkopts = [], **kwargs):
     """A shared object that exports only what `version_script` lists, and leaves no symbol open."""
-    native.cc_binary(
+    program(
         name = name,
+        srcs = srcs,
         additional_linker_inputs = [version_script],
         copts = copts + _EXACT,
         linkopts = linkopts + [
@@ -38,7 +56,7 @@ def vendor_backend(name, deps):
 
 def core_layer(name, **kwargs):
     """One layer of the core: all of its folder's sources but the tests."""
-    native.cc_library(
+    library(
         name = name,
         srcs = native.glob(["*.cc"], exclude = ["*_test.cc"]),
         hdrs = native.glob(["*.h"]),
@@ -49,27 +67,71 @@ def core_layer(name, **kwargs):
 
 def unit_test(name, deps, **kwargs):
     """The GoogleTest cases of `<name>.cc`, each in a process of its own."""
-    native.cc_test(
+    cc_test(
         name = name,
         size = "small",
         srcs = [name + ".cc"],
-        deps = deps + ["//tests/support:main"],
+        copts = _TEST_COPTS,
+        deps = deps + _TEST_DEPS,
         **kwargs
     )
 
-def api_test(name, data = [], deps = [], **kwargs):
+def _union(*lists):
+    return depset([item for items in lists for item in items]).to_list()
+
+_API_DEPS = _TEST_DEPS + ["//tests/support:json", "//tests/support:product"]
+
+def api_test(name, data = [], deps = [], copts = _TEST_COPTS, **kwargs):
     """Like `unit_test`, for cases that load the installed tree as a framework would."""
-    native.cc_test(
+    cc_test(
         name = name,
         size = "medium",
-        srcs = [name + ".cc"],
-        data = data + ["//:tree"],
-        deps = deps + [
-            "//tests/support:main",
-            "//tests/support:product",
-        ],
+        srcs = kwargs.pop("srcs", [name + ".cc"]),
+        copts = copts,
+        data = _union(data, ["//:tree"]),
+        deps = _union(deps, _API_DEPS) + kwargs.pop("selected_deps", []),
         **kwargs
     )
+
+def api_tests(name = "cases", data = [], deps = [], special = {}):
+    """An `api_test` for each `*_test.cc` of the folder.
+
+    Under `--//tools/build:join`, the files are compiled as one unit, and each test runs the cases
+    of its own file. A file that is tagged `no_sanitizer`, or has `copts`, is always compiled alone.
+
+    Args:
+      name: the name of that unit.
+      data: what all the tests need.
+      deps: what all the tests link with.
+      special: for the name of a test, its further attributes. `copts` replaces the usual options.
+    """
+    tests = {file.removesuffix(".cc"): {} for file in native.glob(["*_test.cc"])}
+    tests |= {test: options for test, options in special.items() if test in tests}
+    joined = [
+        test
+        for test, options in tests.items()
+        if "no_sanitizer" not in options.get("tags", []) and "copts" not in options
+    ]
+    if joined:
+        cc_library(
+            name = name,
+            testonly = True,
+            srcs = [unit(name, [test + ".cc" for test in joined])],
+            copts = _TEST_COPTS,
+            tags = ["manual"],
+            deps = _union(deps, _API_DEPS, *[tests[test].get("deps", []) for test in joined]),
+            alwayslink = True,
+        )
+    alone = Label("//tools/build:join_none")
+    for test, options in tests.items():
+        options = options | {"data": data + options.get("data", []), "deps": deps + options.get("deps", [])}
+        if test in joined:
+            options |= {
+                "env": options.get("env", {}) | {"TEST_SOURCE": "%s/%s.cc" % (native.package_name(), test)},
+                "selected_deps": select({alone: [], "//conditions:default": [name]}),
+                "srcs": select({alone: [test + ".cc"], "//conditions:default": []}),
+            }
+        api_test(name = test, **options)
 
 def _copy(ctx, source, path):
     output = ctx.actions.declare_file(ctx.label.name + "/" + path)

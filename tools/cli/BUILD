@@ -1,9 +1,11 @@
+load("//tools/build:defs.bzl", "program")
+
 cc_library(
     name = "template",
     textual_hdrs = glob(["template/*"]),
 )
 
-cc_binary(
+program(
     name = "polydev",
     srcs = glob([
         "*.cc",

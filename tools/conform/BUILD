@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/build:defs.bzl", "library")
+
+library(
     name = "conform",
     srcs = glob(["**/*.cc"]),
     hdrs = glob(["*.h"]),

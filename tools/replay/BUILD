@@ -1,11 +1,11 @@
-load("//tools/build:defs.bzl", "unit_test")
+load("//tools/build:defs.bzl", "library", "unit_test")
 
-cc_library(
+library(
     name = "replay",
-    srcs = [
-        "player.cc",
-        "trace.cc",
-    ],
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
     hdrs = glob(["*.h"]),
     visibility = [
         "//tests:__subpackages__",
@@ -14,7 +14,7 @@ cc_library(
     deps = ["//core/include"],
 )
 
-unit_test(
-    name = "trace_test",
+[unit_test(
+    name = file.removesuffix(".cc"),
     deps = [":replay"],
-)
+) for file in glob(["*_test.cc"])]

@@ -1,5 +1,11 @@
 """Forwards to the C++ rules that Bazel 7 has built in."""
 
+def cc_binary(**kwargs):
+    native.cc_binary(**kwargs)
+
+def cc_test(**kwargs):
+    native.cc_test(**kwargs)
+
 def cc_library(**kwargs):
     native.cc_library(**kwargs)
 
