@@ -38,11 +38,14 @@ function is_free(file, at) {
   return at == 1 || piece[at - 1] != "->"
 }
 
-# Notes the names that a line declares.
-function declare(file, text,    name) {
+# Notes the names that a line declares, in the class that starts on the line `scope` or, for 0, in the file.
+function declare(file, scope, text,    name) {
   gsub(/\[\[[^]]*\]\] */, "", text)
+  gsub(/(alignas|GUARDED_BY|POLYDEV_LOCK_RULE|__attribute__)\(([^()]|\([^()]*\))*\) */, "", text)
+  gsub(/decltype\(([^()]|\([^()]*\))*\)/, "auto", text)
+  sub(/ +;/, ";", text)
   while (gsub(/<[^<>]*>/, "", text)) continue
-  sub(/^template */, "", text)
+  sub(/^ *(template *)?(explicit )?(constexpr )?/, "", text)
   if (text ~ /^(using [^=]*$|namespace )/ || text ~ /operator/) return
   if (match(text, /^(POLYDEV_TEST_ON\(|(struct|class|union|enum|enum class) )[A-Za-z_0-9]+/))
     name = substr(text, 1, RLENGTH)
@@ -51,9 +54,16 @@ function declare(file, text,    name) {
   else return
   sub(/ $/, "", name)
   sub(/.*[ *&(]/, "", name)
-  private[file, name] = 1
-  for (; match(text, /, k[A-Z][A-Za-z_0-9]*/) && text !~ /\(/; text = substr(text, RSTART + RLENGTH))
-    private[file, substr(text, RSTART + 2, RLENGTH - 2)] = 1
+  declared[file, scope, name] = 1
+  for (; match(text, /, [A-Za-z_0-9]+ = /) && text !~ /\(/; text = substr(text, RSTART + RLENGTH))
+    declared[file, scope, substr(text, RSTART + 2, RLENGTH - 5)] = 1
+}
+
+# Whether the word `piece[at]` on a line is a private name that another file uses too.
+function clashes(file, number, at,    scope) {
+  scope = class_at[file, number]
+  return (file, 0, piece[at]) in declared && users[piece[at]] > 1 && is_free(file, at) &&
+         !(scope && (file, scope, piece[at]) in declared)
 }
 
 FNR == 1 { path[++files] = FILENAME; unnamed = 0 }
@@ -65,8 +75,12 @@ FNR == 1 { path[++files] = FILENAME; unnamed = 0 }
     else if ($0 == "}  // namespace") unnamed = 0
     else if (/^namespace .*\{$/) for (i = split($2, parts, "::"); i; --i) namespaces[files, parts[i]] = 1
     else if (/^#define /) { sub(/\(.*/, "", $2); macros[files] = macros[files] "#undef " $2 "\n" }
-    else if (unnamed || /^static /) declare(files, $0)
+    else if (class_line && /^  [^ ]/) declare(files, class_line, $0)
+    else if (/^[^ ]/ && (unnamed || /^static /)) declare(files, 0, $0)
+    if (/^(struct|class) .*\{$/) class_line = FNR
+    else if (/^\}/) class_line = 0
   }
+  class_at[files, FNR] = class_line
   count = cut(line[files, FNR])
   for (i = 1; i <= count; ++i) if (is_free(files, i) && !seen[files, piece[i]]++) ++users[piece[i]]
 }
@@ -79,7 +93,7 @@ END {
       count = cut(line[file, number])
       for (i = 1; i <= count; ++i) {
         printf "%s", piece[i]
-        if ((file, piece[i]) in private && users[piece[i]] > 1 && is_free(file, i)) printf "%03d", file
+        if (clashes(file, number, i)) printf "%03d", file
       }
       print ""
     }
