@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "program")
+
 package(default_visibility = ["//tests:__subpackages__"])
 
 exports_files([
@@ -5,7 +7,7 @@ exports_files([
     "hello.cc",
 ])
 
-cc_binary(
+program(
     name = "demo",
     srcs = ["demo.c"],
     visibility = [
@@ -15,13 +17,13 @@ cc_binary(
     deps = ["//core/include"],
 )
 
-cc_binary(
+program(
     name = "hello",
     srcs = ["hello.cc"],
     deps = ["//core/include"],
 )
 
-cc_binary(
+program(
     name = "cublas",
     srcs = ["cublas.cc"],
     deps = [
@@ -30,13 +32,13 @@ cc_binary(
     ],
 )
 
-cc_binary(
+program(
     name = "graph",
     srcs = ["graph.cc"],
     deps = ["//core/include"],
 )
 
-cc_binary(
+program(
     name = "data_parallel",
     srcs = ["data_parallel.cc"],
     deps = ["//core/include"],

@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "library")
+
 # What is installed, and so promised.
 filegroup(
     name = "headers",
@@ -8,7 +10,7 @@ filegroup(
     visibility = ["//:__pkg__"],
 )
 
-cc_library(
+library(
     name = "plugin_api",
     hdrs = glob(["polydev/**/*.h"]),
     strip_include_prefix = "/plugin_api",

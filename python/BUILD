@@ -1,7 +1,7 @@
 load("@python//:found.bzl", "PYTHON")
-load("//tools/build:defs.bzl", "merged_folder")
+load("//tools/build:defs.bzl", "merged_folder", "program")
 
-cc_binary(
+program(
     name = "_core.so",
     srcs = glob(["bindings/*"]),
     additional_linker_inputs = ["exports.lds"],

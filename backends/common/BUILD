@@ -1,22 +1,23 @@
 load("@polydev_sdks//:found.bzl", "CLANG")
+load("//tools/build:defs.bzl", "library")
 
 package(default_visibility = ["//backends:__subpackages__"])
 
-cc_library(
+library(
     name = "hook",
     srcs = ["hook.cc"],
     hdrs = ["hook.h"],
     deps = ["//plugin_api"],
 )
 
-cc_library(
+library(
     name = "host_memory",
     srcs = ["host_memory.cc"],
     hdrs = ["host_memory.h"],
     deps = [":hook"],
 )
 
-cc_library(
+library(
     name = "host_module",
     srcs = ["host_module.cc"],
     hdrs = ["host_module.h"],
@@ -28,7 +29,7 @@ cc_library(
 )
 
 # For backends on a vendor's driver.
-cc_library(
+library(
     name = "driver",
     srcs = glob(["driver/*.cc"]) + [
         "draw_modules.cc",
@@ -53,7 +54,7 @@ cc_library(
     ],
 )
 
-cc_library(
+library(
     name = "cuda_like",
     srcs = glob(["cuda_like/*.cc"]),
     hdrs = glob(["cuda_like/*.h"]),

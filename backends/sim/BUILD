@@ -1,11 +1,11 @@
-load("//tools/build:defs.bzl", "polydev_plugin", "unit_test")
+load("//tools/build:defs.bzl", "library", "polydev_plugin", "unit_test")
 
 exports_files(
     ["polydev/sim.h"],
     visibility = ["//:__pkg__"],
 )
 
-cc_library(
+library(
     name = "driver_header",
     hdrs = ["polydev/sim.h"],
     strip_include_prefix = "/backends/sim",
@@ -13,7 +13,7 @@ cc_library(
     deps = ["//plugin_api"],
 )
 
-cc_library(
+library(
     name = "config",
     srcs = ["config.cc"],
     hdrs = ["config.h"],

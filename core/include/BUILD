@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "library")
+
 filegroup(
     name = "headers",
     srcs = glob(["polydev/**"]),
@@ -5,7 +7,7 @@ filegroup(
 )
 
 # What frameworks and tools compile against. It links nothing: the library is opened at run time.
-cc_library(
+library(
     name = "include",
     hdrs = [":headers"],
     linkopts = ["-ldl"],

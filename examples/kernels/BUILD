@@ -49,11 +49,24 @@ genrule(
     cmd = "cp $< $@",
 )
 
+SPIRV = ["spirv"] if CLANG else []
+
+# The modules that each backend can load.
+MODULES = {
+    "cuda": ["sample.ptx"],
+    "level_zero": SPIRV,
+    "opencl": ["opencl_c"] + SPIRV,
+    "rocm": AMD_ARCHITECTURES,
+}
+
+[filegroup(
+    name = "for_" + backend,
+    srcs = modules,
+    visibility = ["//:__pkg__"],
+) for backend, modules in MODULES.items()]
+
 filegroup(
     name = "kernels",
-    srcs = [
-        "sample.ptx",
-        ":opencl_c",
-    ] + AMD_ARCHITECTURES + (["spirv"] if CLANG else []),
+    srcs = ["for_" + backend for backend in MODULES],
     visibility = ["//:__pkg__"],
 )

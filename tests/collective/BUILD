@@ -1,8 +1,8 @@
-load("//tools/build:defs.bzl", "api_tests")
+load("//tools/build:defs.bzl", "api_tests", "test_library")
 
 package(default_testonly = True)
 
-cc_library(
+test_library(
     name = "ranks",
     srcs = ["ranks.cc"],
     hdrs = ["ranks.h"],
@@ -25,7 +25,10 @@ api_tests(
         "large_test": dict(
             # Its loops run over gigabytes.
             copts = ["-O1"],
-            tags = ["no_sanitizer"],
+            tags = [
+                "no_sanitizer",
+                "resources:memory:9000",
+            ],
         ),
     },
     deps = [":ranks"],

@@ -1,8 +1,8 @@
-load("//tools/build:defs.bzl", "api_tests", "polydev_plugin")
+load("//tools/build:defs.bzl", "api_tests", "library", "polydev_plugin")
 
 package(default_testonly = True)
 
-cc_library(
+library(
     name = "report",
     hdrs = ["report.h"],
     visibility = ["//tests:__subpackages__"],
@@ -20,10 +20,15 @@ polydev_plugin(
 
 api_tests(
     special = {
+        # Two tests that copy beyond 4 GiB may not fit in memory together.
+        "backends_test": dict(tags = ["resources:memory:9000"]),
         "faults_test": dict(
             data = [":libpolydev_faulty.so"],
             # Its plugins crash, race and leak on purpose.
-            tags = ["no_sanitizer"],
+            tags = [
+                "no_sanitizer",
+                "resources:memory:9000",
+            ],
         ),
         "new_plugin_test": dict(
             data = ["//examples:demo"],

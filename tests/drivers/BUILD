@@ -24,7 +24,7 @@ library(
     alwayslink = True,
 )
 
-cc_library(
+library(
     name = "cuda_like",
     srcs = ["cuda_like.cc"],
     hdrs = [

@@ -1,3 +1,5 @@
+load("//tools/build:defs.bzl", "program")
+
 package(default_testonly = True)
 
 # Each name's traits; see fake.c.
@@ -21,7 +23,7 @@ FAKES = {
 }
 
 # Built as a careless vendor would, with no version script.
-[cc_binary(
+[program(
     name = "libpolydev_%s.so" % name,
     srcs = ["fake.c"],
     copts = ["-fno-inline"],
@@ -31,7 +33,7 @@ FAKES = {
 ) for name, traits in FAKES.items()]
 
 # It depends on a library whose soname is that of no file.
-cc_binary(
+program(
     name = "libpolydev_nolibrary.so",
     srcs = [
         "fake.c",
@@ -42,7 +44,7 @@ cc_binary(
     deps = ["//plugin_api"],
 )
 
-[cc_binary(
+[program(
     name = "libkernels_%d.so" % step,
     srcs = ["kernels.c"],
     linkopts = ["-Wl,-soname,libacme_runtime.so.%d" % step] + options,

@@ -1,6 +1,6 @@
-load("//tools/build:defs.bzl", "api_tests")
+load("//tools/build:defs.bzl", "api_tests", "program")
 
-cc_binary(
+program(
     name = "join",
     srcs = ["join.cc"],
     deps = ["//core/include"],

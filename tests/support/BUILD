@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "UNOPTIMISED")
+load("//tools/build:defs.bzl", "UNOPTIMISED", "library", "test_library")
 load(":precompile.bzl", "precompiled_header")
 
 package(
@@ -6,7 +6,7 @@ package(
     default_visibility = ["//:__subpackages__"],
 )
 
-cc_library(
+test_library(
     name = "main",
     srcs = [
         "fuzz.cc",
@@ -24,7 +24,7 @@ cc_library(
     ],
 )
 
-cc_library(
+library(
     name = "product",
     srcs = [
         "every_device.cc",
@@ -43,41 +43,55 @@ cc_library(
     alwayslink = True,
 )
 
-cc_library(
+test_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
 )
 
-cc_library(
+library(
     name = "reference",
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
     deps = ["//plugin_api"],
 )
 
+STANDARD = [
+    "algorithm",
+    "array",
+    "atomic",
+    "chrono",
+    "condition_variable",
+    "deque",
+    "filesystem",
+    "functional",
+    "map",
+    "memory",
+    "mutex",
+    "numeric",
+    "optional",
+    "set",
+    "span",
+    "sstream",
+    "string",
+    "thread",
+    "unordered_map",
+    "variant",
+    "vector",
+]
+
 precompiled_header(
     name = "precompiled",
     copts = UNOPTIMISED,
-    headers = [
-        "algorithm",
-        "array",
-        "atomic",
-        "chrono",
-        "filesystem",
-        "functional",
+    headers = STANDARD + [
         "gtest/gtest.h",
-        "map",
-        "memory",
-        "mutex",
-        "numeric",
-        "optional",
         "random",
-        "set",
-        "span",
-        "sstream",
-        "string",
-        "thread",
-        "vector",
     ],
+)
+
+# For the product, under the sanitizers.
+precompiled_header(
+    name = "standard",
+    testonly = False,
+    headers = STANDARD,
 )

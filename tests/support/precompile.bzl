@@ -7,7 +7,8 @@ def _precompiled_header_impl(ctx):
     features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
     header = ctx.actions.declare_file(ctx.label.name + ".h")
     compiled = ctx.actions.declare_file(header.basename + ".gch")
-    ctx.actions.write(header, "".join(["#include <%s>\n" % name for name in ctx.attr.headers]))
+    includes = "".join(["#include <%s>\n" % name for name in ctx.attr.headers])
+    ctx.actions.write(header, "#ifdef __cplusplus\n%s#endif\n" % includes)
     action = dict(feature_configuration = features, action_name = "c++-compile")
     variables = cc_common.create_compile_variables(
         feature_configuration = features,

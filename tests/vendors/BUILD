@@ -1,9 +1,9 @@
 load("@polydev_sdks//:found.bzl", "CUDA_TOOLKIT")
-load("//tools/build:defs.bzl", "api_tests")
+load("//tools/build:defs.bzl", "api_tests", "test_library")
 
 package(default_testonly = True)
 
-cc_library(
+test_library(
     name = "drivers",
     srcs = ["drivers.cc"],
     hdrs = ["drivers.h"],

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "polydev_plugin")
+load("//tools/build:defs.bzl", "library", "polydev_plugin", "program")
 
 polydev_plugin(
     name = "null",
@@ -6,7 +6,7 @@ polydev_plugin(
     visibility = ["//tests:__subpackages__"],
 )
 
-cc_library(
+library(
     name = "figures",
     srcs = ["figures.cc"],
     hdrs = ["figures.h"],
@@ -17,7 +17,7 @@ cc_library(
     visibility = [":__subpackages__"],
 )
 
-cc_binary(
+program(
     name = "bench",
     srcs = glob(
         [

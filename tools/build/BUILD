@@ -7,7 +7,7 @@ exports_files([
     "plugin.lds",
 ])
 
-# Which sources are compiled as one unit for each target: `none`, `tests` or `all`.
+# Which sources are compiled as one unit for each target: `none`, `tests` (and benchmarks) or `all`.
 join_flag(
     name = "join",
     build_setting_default = "none",
@@ -18,3 +18,9 @@ join_flag(
     name = "join_" + value,
     flag_values = {":join": value},
 ) for value in ("none", "all")]
+
+# Whether the standard library's headers are precompiled, which hides a missing include.
+config_setting(
+    name = "precompile",
+    define_values = {"polydev_precompile": "1"},
+)

@@ -12,13 +12,31 @@ UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 _TEST_COPTS = UNOPTIMISED + ["-include", "tests/support/precompiled.h"]
 _TEST_DEPS = ["//tests/support:main", "//tests/support:precompiled"]
 
+def _compiled(name, srcs, copts = [], deps = [], **kwargs):
+    """The attributes of a C++ rule, with the shortcuts that the sanitizers' builds take."""
+    if [file for file in srcs if file.endswith(".cc")]:
+        precompile = Label("//tools/build:precompile")
+        copts = copts + select({precompile: ["-include", "tests/support/standard.h"], "//conditions:default": []})
+        deps = deps + select({precompile: ["//tests/support:standard"], "//conditions:default": []})
+    return dict(name = name, srcs = joinable(name, srcs), copts = copts, deps = deps, **kwargs)
+
 def library(name, srcs = [], **kwargs):
     """A `cc_library` whose sources can be compiled as one unit."""
-    cc_library(name = name, srcs = joinable(name, srcs), **kwargs)
+    cc_library(**_compiled(name, srcs, **kwargs))
 
 def program(name, srcs, **kwargs):
     """A `cc_binary` whose sources can be compiled as one unit."""
-    cc_binary(name = name, srcs = joinable(name, srcs), **kwargs)
+    cc_binary(**_compiled(name, srcs, **kwargs))
+
+def test_library(name, srcs, deps = [], **kwargs):
+    """A library of helpers, which is compiled as the tests are."""
+    cc_library(
+        name = name,
+        srcs = joinable(name, srcs),
+        copts = _TEST_COPTS,
+        deps = deps + ["//tests/support:precompiled"],
+        **kwargs
+    )
 
 def shared_object(name, version_script, srcs = [], copts = [], linkopts = [], **kwargs):
     """A shared object that exports only what `version_script` lists, and leaves no symbol open."""
@@ -58,8 +76,8 @@ def core_layer(name, **kwargs):
     """One layer of the core: all of its folder's sources but the tests."""
     library(
         name = name,
-        srcs = native.glob(["*.cc"], exclude = ["*_test.cc"]),
-        hdrs = native.glob(["*.h"]),
+        srcs = native.glob(["*.cc"], exclude = ["*_test.cc"], allow_empty = True),
+        hdrs = native.glob(["*.h"], allow_empty = True),
         # Reading two fields as one vector stalls when they have just been written one by one.
         copts = _EXACT + ["-fno-tree-slp-vectorize"],
         **kwargs
@@ -81,13 +99,14 @@ def _union(*lists):
 
 _API_DEPS = _TEST_DEPS + ["//tests/support:json", "//tests/support:product"]
 
-def api_test(name, data = [], deps = [], copts = _TEST_COPTS, **kwargs):
+def api_test(name, data = [], deps = [], copts = _TEST_COPTS, tags = [], **kwargs):
     """Like `unit_test`, for cases that load the installed tree as a framework would."""
     cc_test(
         name = name,
         size = "medium",
         srcs = kwargs.pop("srcs", [name + ".cc"]),
         copts = copts,
+        tags = tags + ["resources:cpu:0.5"],
         data = _union(data, ["//:tree"]),
         deps = _union(deps, _API_DEPS) + kwargs.pop("selected_deps", []),
         **kwargs
@@ -153,7 +172,10 @@ def _tree_impl(ctx):
             if folder == "include":
                 below = source.path[source.path.rindex("/polydev/") + 1:]
             outputs.append(_copy(ctx, source, folder + "/" + below))
-    return DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))
+    return [
+        DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs)),
+        OutputGroupInfo(library = [file for file in outputs if file.basename == "libpolydev.so.1"]),
+    ]
 
 tree = rule(
     doc = "Lays files out in folders. They are copies, since the core looks beside its real file.",

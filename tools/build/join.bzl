@@ -20,7 +20,7 @@ def unit(name, srcs):
     return name + ".joined.cc"
 
 def joinable(name, srcs):
-    """A value for `srcs`, in which one unit replaces the C++ sources under `--//tools/build:join=all`.
+    """A value for `srcs`, in which one unit replaces the C++ sources if `--//tools/build:join` says so.
 
     Args:
       name: the target's name.
@@ -32,7 +32,10 @@ def joinable(name, srcs):
     sources = [file for file in srcs if file.endswith(".cc")]
     if len(sources) < 2:
         return srcs
+    joined = [unit(name, sources)] + [file for file in srcs if file not in sources]
+    is_product = not native.package_name().startswith(("tests/", "tools/bench"))
     return select({
-        Label("//tools/build:join_all"): [unit(name, sources)] + [file for file in srcs if file not in sources],
-        "//conditions:default": srcs,
+        Label("//tools/build:join_none"): srcs,
+        Label("//tools/build:join_all"): joined,
+        "//conditions:default": srcs if is_product else joined,
     })

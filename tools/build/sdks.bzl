@@ -19,6 +19,7 @@ _DEFINES = {
 
 _LINK = {"gloo": ["-lgloo", "-pthread"], "mpi": ["-lmpi"]}
 
+_LOAD = 'load("@rules_cc//cc:defs.bzl", "cc_library")'
 _SYSTEM = "/usr/include"
 _ABSENT = 'cc_library(name = "%s", target_compatible_with = ["@platforms//:incompatible"])'
 
@@ -46,7 +47,7 @@ def _headers(ctx, name, folders):
     for top, folder in {header.split("/")[0]: folder for header, folder in places.items()}.items():
         if folder != _SYSTEM:
             ctx.symlink(folder + "/" + top, "%s/include/%s" % (name, top))
-    return 'cc_library(name = "{0}", hdrs = glob(["{0}/include/**"]), includes = ["{0}/include"], defines = {1}, linkopts = {2})'.format(name, _DEFINES.get(name, []), _LINK.get(name, []))
+    return 'cc_library(name = "{0}", hdrs = glob(["{0}/include/**"], allow_empty = True), includes = ["{0}/include"], defines = {1}, linkopts = {2})'.format(name, _DEFINES.get(name, []), _LINK.get(name, []))
 
 def _cublas(ctx, toolkit):
     if not _find(ctx, [toolkit + "/include"], "cublas_v2.h") or not _find(ctx, [toolkit + "/lib64"], "libcublas.so"):
@@ -55,7 +56,7 @@ def _cublas(ctx, toolkit):
     ctx.symlink(toolkit + "/include", "cublas/toolkit")
     return """cc_library(
     name = "cublas",
-    hdrs = glob(["cublas/toolkit/*.h*", "cublas/toolkit/crt/**", "cublas/toolkit/nv/**"]),
+    hdrs = glob(["cublas/toolkit/*.h*", "cublas/toolkit/crt/**", "cublas/toolkit/nv/**"], allow_empty = True),
     includes = ["cublas/toolkit"],
     linkopts = ["-L{0}/lib64", "-Wl,-rpath,{0}/lib64", "-lcublas"],
 )""".format(toolkit)
@@ -68,7 +69,7 @@ def _sdks_impl(ctx):
     folders += ["/usr/include/%s-linux-gnu" % machine for machine in ("x86_64", "aarch64")]
     rules = {name: _headers(ctx, name, folders) for name in _SDKS}
     ctx.file("BUILD", "\n".join(
-        ['package(default_visibility = ["//visibility:public"])', _cublas(ctx, toolkit)] +
+        [_LOAD, 'package(default_visibility = ["//visibility:public"])', _cublas(ctx, toolkit)] +
         [rule or _ABSENT % name for name, rule in rules.items()],
     ))
 

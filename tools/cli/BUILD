@@ -1,6 +1,6 @@
-load("//tools/build:defs.bzl", "program")
+load("//tools/build:defs.bzl", "library", "program")
 
-cc_library(
+library(
     name = "template",
     textual_hdrs = glob(["template/*"]),
 )

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/build:defs.bzl", "library")
+
+library(
     name = "sample",
     srcs = ["sample.cc"],
     hdrs = ["sample.h"],

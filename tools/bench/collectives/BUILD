@@ -1,10 +1,12 @@
-cc_library(
+load("//tools/build:defs.bzl", "library", "program")
+
+library(
     name = "timing",
     hdrs = ["timing.h"],
     visibility = ["//tools:__subpackages__"],
 )
 
-cc_binary(
+program(
     name = "mpi",
     srcs = ["mpi.cc"],
     visibility = ["//tools/bench:__pkg__"],

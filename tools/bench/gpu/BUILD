@@ -1,4 +1,5 @@
 load("@polydev_sdks//:found.bzl", "FOUND")
+load("//tools/build:defs.bzl", "program")
 
 BACKENDS = [name for name in [
     "cuda",
@@ -7,7 +8,7 @@ BACKENDS = [name for name in [
     "rocm",
 ] if name in FOUND]
 
-cc_binary(
+program(
     name = "polydev-bench",
     srcs = [
         "main.cc",
