@@ -9,6 +9,13 @@ exports_files(
     visibility = ["//tests:__subpackages__"],
 )
 
+GPU_BACKENDS = [
+    "cuda",
+    "level_zero",
+    "opencl",
+    "rocm",
+]
+
 FILES = {
     "//backends/cpu:libpolydev_cpu.so": "lib/polydev",
     "//backends/sim:libpolydev_sim.so": "lib/polydev",
@@ -35,16 +42,57 @@ tree(
     name = "full_tree",
     files = FILES | {
         "//backends/{0}:libpolydev_{0}.so".format(name): "lib/polydev"
-        for name in [
-            "cuda",
-            "gloo",
-            "level_zero",
-            "opencl",
-            "rocm",
-        ]
+        for name in GPU_BACKENDS + ["gloo"]
         if name in FOUND
     },
     visibility = ["//visibility:public"],
+)
+
+# The core library inside each tree, so that a user's target can name its path.
+[filegroup(
+    name = name + "_library",
+    srcs = [name],
+    output_group = "library",
+    visibility = ["//visibility:public"],
+) for name in ("tree", "full_tree")]
+
+DEMO_BACKENDS = ["sim"] + [name for name in GPU_BACKENDS if name in FOUND]
+
+[config_setting(
+    name = "demo_" + name,
+    define_values = {"demo_" + name: "1"},
+) for name in DEMO_BACKENDS]
+
+[filegroup(
+    name = "demo_backend_" + name,
+    srcs = select({
+        "demo_" + name: ["//backends/{0}:libpolydev_{0}.so".format(name)],
+        "//conditions:default": [],
+    }),
+) for name in DEMO_BACKENDS]
+
+[filegroup(
+    name = "demo_kernels_" + name,
+    srcs = select({
+        "demo_" + name: ["//examples/kernels:for_" + name],
+        "//conditions:default": [],
+    }),
+) for name in DEMO_BACKENDS if name != "sim"]
+
+# Two backends may load the same module, which the tree must get once.
+filegroup(
+    name = "demo_kernels",
+    srcs = ["demo_kernels_" + name for name in DEMO_BACKENDS if name != "sim"],
+)
+
+# What `./dev demo` runs on: the core, `cpu`, and each backend that `--define=demo_NAME=1` asks for.
+tree(
+    name = "demo_tree",
+    files = {
+        "//backends/cpu:libpolydev_cpu.so": "lib/polydev",
+        "//core:libpolydev.so.1": "lib",
+        ":demo_kernels": "share/polydev/kernels",
+    } | {":demo_backend_" + name: "lib/polydev" for name in DEMO_BACKENDS},
 )
 
 # What `./dev package` writes: the full tree, and what tests a machine's GPUs with it.

@@ -1,82 +1,72 @@
 # shellcheck shell=bash disable=SC2154 # ./dev and setup.sh set some variables.
 # ./dev lint and ./dev format.
 
-# Sorts the given files, or else all that git does not ignore, into arrays by language.
+# Sorts the given files, and those in the given folders that git does not ignore, into arrays by language.
 collect_files() {
-  local file files=("$@")
-  (($# > 0)) || mapfile -t files < <(git ls-files --cached --others --exclude-standard)
-  ((${#files[@]} > 0)) || die "found no files to check; this needs a git checkout"
-  c_files=() c_sources=() bazel_files=() shell_files=() python_files=()
-  for file in "${files[@]}"; do
-    if [[ ! -e $file ]]; then
-      (($# == 0)) || die "$file does not exist; name files from the checkout's root" 2
-      continue
+  local path file files=()
+  for path in "${@:-.}"; do
+    [[ -e $path ]] || die "$path does not exist; give paths from the checkout's root" 2
+    if [[ -d $path ]]; then
+      mapfile -t -O "${#files[@]}" files < <(git ls-files --cached --others --exclude-standard -- "$path")
+    else
+      files+=("$(realpath --no-symlinks --relative-to=. "$path")")
     fi
+  done
+  c_files=() tidy_inputs=() bazel_files=() shell_files=() python_files=()
+  while read -r file; do
+    [[ -f $file ]] || continue # It was deleted, but git still lists it.
     case /$file in
       /tests/release/*/include/*) ;; # As they were released.
-      /python/polydev/*/native/*.cc) # An adapter is one unit.
+      /tools/dev/planted/*) c_files+=("$file") ;; # tidy.sh checks these by itself.
+      *.c | *.cc) c_files+=("$file") tidy_inputs+=("$file") ;;
+      *.h | *.hpp)
         c_files+=("$file")
-        [[ " ${c_sources[*]} " == *" ${file%/*} "* ]] || c_sources+=("${file%/*}")
+        (($# == 0)) || tidy_inputs+=("$file") # A whole run sees it through the sources.
         ;;
-      *.c | *.cc) c_files+=("$file") c_sources+=("$file") ;;
-      *.h | *.hpp) c_files+=("$file") ;;
       *.py) python_files+=("$file") ;;
-      */BUILD | */WORKSPACE | *.bzl) bazel_files+=("$file") ;;
+      */BUILD | */WORKSPACE | *.bzl | *.bazel) bazel_files+=("$file") ;;
       *.sh | /dev | /.ci/run | */polydev-report) shell_files+=("$file") ;;
     esac
+  done < <(printf '%s\n' "${files[@]}" | sort -u)
+  ((${#c_files[@]} + ${#bazel_files[@]} + ${#shell_files[@]} + ${#python_files[@]} > 0)) ||
+    die "found no source file in ${*:-.}; a folder must be in a git checkout" 2
+}
+
+lint_bazel_files() {
+  local file status=0
+  # Bazel 7 has the C++ and shell rules built in, so they need no load().
+  run_buildifier -mode=check -lint=warn \
+    -warnings=-native-cc-binary,-native-cc-common,-native-cc-info,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-sh-test \
+    "$@" || status=1
+  # Bazel 9 lacks them, and its users build these folders.
+  for file in "$@"; do
+    [[ $file =~ ^(backends|core|plugin_api|tools)/(.*/)?BUILD$ ]] || continue
+    grep -HnE '^\[?cc_(binary|library|test)\(' "$file" || continue
+    echo "$file: use library, program or unit_test from //tools/build:defs.bzl"
+    status=1
   done
+  return "$status"
 }
 
-# Headers are checked through the sources that include them.
-tidy_one() {
-  local checks=() flags=(-std=c++20) file=$1 folder output part
-  # In its deep mode, the analyser takes up to a minute for a file.
-  flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
-  # It trips over these other libraries' code.
-  case $1 in
-    *_test.cc | tools/cli/main.cc | */json.cc | tools/bench/figures.cc | tools/bench/collectives.cc | \
-      tools/bench/python.cc | python/*)
-      checks=('--checks=-clang-analyzer-*')
-      ;;
-    *.c) flags=(-std=c11) ;;
-  esac
-  if [[ -d $1 ]]; then
-    checks[0]+=,-bugprone-suspicious-include
-    for file in "$1"/*.cc; do flags+=(${part:+-include "$part"}) && part=$file; done
-  fi
-  case $1 in
-    *paddle*) # Paddle's headers use a private member, which only GCC lets pass.
-      flags+=(-fno-access-control -isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
-        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}'="sim"')
-      ;;
-    python/polydev/torch/*) flags+=(-isystem "$frameworks/include") ;;
-  esac
-  for folder in "$sdks"/../python/{include,nanobind/include}; do flags+=(-isystem "$folder"); done
-  for folder in "$sdks"/*/include; do flags+=(-isystem "$folder"); done
-  if [[ $1 == examples/cublas.cc ]]; then
-    [[ -d $sdks/cublas ]] || { echo "Not checking $1: there is no cuBLAS" && return 0; }
-    flags+=(-isystem "$sdks/cublas/toolkit")
-  fi
-  output=$(clang-tidy-22 --quiet "${checks[@]}" "$file" -- "${flags[@]}" -DBOOST_DLL_USE_STD_FS \
-    -DOMPI_SKIP_MPICXX -D__HIP_PLATFORM_AMD__ -DCL_TARGET_OPENCL_VERSION=300 \
-    -I. -Iplugin_api -Icore/include -Ibackends/sim 2>&1) || {
-    grep -v 'warnings\? generated' <<<"$output"
-    return 1
-  }
-}
+# Checks the package as it is installed, where it has the bindings' stub and the adapters.
+run_mypy() (
+  use_package
+  PYTHONPATH=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') \
+    "$python_dir/bin/mypy" --cache-dir "$cache_dir/mypy" --python-executable "$POLYDEV_FRAMEWORKS_PYTHON" \
+    "$site/polydev" python/hatch_build.py examples/{python,frameworks} tools/bench/*.py |
+    sed -E "s,^[^:]*/${site##*/}/polydev/(torch|paddle)/,adapters/\1/python/,; s,^[^:]*/${site##*/}/,python/,"
+)
 
+# Runs every linter, whichever of them fail, so that one run shows all findings.
 command_lint() {
-  need_lint_tools
   collect_files "$@"
+  need_lint_tools
   local failed=()
   if ((${#c_files[@]} > 0)); then
-    clang-format-22 --dry-run --Werror "${c_files[@]}" || failed+=(clang-format)
+    clang-format-22 --dry-run --Werror --ferror-limit=1 "${c_files[@]}" || failed+=(clang-format)
   fi
   if ((${#bazel_files[@]} > 0)); then
-    # Bazel 7 has the C++ and shell rules built in, so they need no load().
-    run_buildifier -mode=check -lint=warn \
-      -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-sh-test \
-      "${bazel_files[@]}" || failed+=(buildifier)
+    lint_bazel_files "${bazel_files[@]}" || failed+=(buildifier)
   fi
   if ((${#shell_files[@]} > 0)); then
     shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
@@ -84,29 +74,24 @@ command_lint() {
   if ((${#python_files[@]} > 0)); then
     "$python_dir/bin/ruff" format --no-cache --check "${python_files[@]}" || failed+=(ruff-format)
     "$python_dir/bin/ruff" check --no-cache "${python_files[@]}" || failed+=(ruff)
-    use_package # It has the bindings' stub.
-    PYTHONPATH=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') \
-      "$python_dir/bin/mypy" --cache-dir /dev/null --python-executable "$POLYDEV_FRAMEWORKS_PYTHON" \
-      "$site/polydev" python/hatch_build.py examples/{python,frameworks} tools/bench/*.py || failed+=(mypy)
+    if grep -qvE '(^|/)(tests|testing)/|conftest' < <(printf '%s\n' "${python_files[@]}"); then
+      run_mypy || failed+=(mypy)
+    fi
   fi
-  if ((${#c_sources[@]} > 0)); then
-    run_bazel cquery --ui_event_filters=-info --noshow_progress @polydev_sdks//:all + @python//:all >/dev/null
-    sdks=$(run_bazel info --ui_event_filters=-info output_base)/external/polydev_sdks
-    export sdks frameworks=${POLYDEV_FRAMEWORKS_PYTHON%/bin/*}
-    export -f tidy_one
-    # shellcheck disable=SC2016 # The inner shell expands it.
-    printf '%s\0' "${c_sources[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -c 'tidy_one "$1"' _ ||
-      failed+=(clang-tidy)
+  if ((${#tidy_inputs[@]} > 0)); then
+    run_tidy "${tidy_inputs[@]}" || failed+=(clang-tidy)
   fi
-  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the format"
+  ((${#failed[@]} == 0)) ||
+    die "lint failed: ${failed[*]}. ./dev format mends the format, and ./dev lint PATH... checks only some files or folders"
   echo "Lint passed: ${#c_files[@]} C and C++, ${#bazel_files[@]} Bazel, ${#python_files[@]} Python and ${#shell_files[@]} shell files"
 }
 
 command_format() {
+  collect_files "$@"
   need_lint_tools
-  collect_files
-  clang-format-22 -i "${c_files[@]}"
-  run_buildifier "${bazel_files[@]}"
+  ((${#c_files[@]} == 0)) || clang-format-22 -i "${c_files[@]}"
+  ((${#bazel_files[@]} == 0)) || run_buildifier "${bazel_files[@]}"
+  ((${#python_files[@]} > 0)) || return 0
   "$python_dir/bin/ruff" check --no-cache --select I --fix -q "${python_files[@]}"
   "$python_dir/bin/ruff" format --no-cache -q "${python_files[@]}"
 }

@@ -1,8 +1,11 @@
 # shellcheck shell=bash
 # Finds or installs the tools and libraries that ./dev needs.
 
-tools_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev/tools
-sdk_dir=${tools_dir%/*}/sdks
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev
+tools_dir=$cache_dir/tools
+adapters_dir=adapters
+[[ -d adapters ]] || adapters_dir=python/frameworks
+sdk_dir=$cache_dir/sdks
 export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include:$sdk_dir/targets/$HOSTTYPE-linux/include
 bazel_version=$(<.bazelversion)
 bazel_command=()
@@ -36,10 +39,13 @@ need_packages() {
     die "install these Debian packages, or your system's equivalents: sudo apt-get install ${missing[*]}"
   fi
   echo "dev: installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2 || true # The lists that are there may do.
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
-    die "apt-get could not install ${missing[*]}; install them another way"
+  local output install=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
+    -o DPkg::Lock::Timeout=600 --no-install-recommends "${missing[@]}")
+  # Fetching the lists of packages is slow, and those that are there usually do.
+  "${install[@]}" &>/dev/null && return 0
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  output=$("${install[@]}" 2>&1) ||
+    die "apt-get could not install ${missing[*]}; install them another way"$'\n'"$output"
 }
 
 # Installs conda-forge's packages under the prefix $1. $2 is what a user could install instead.
@@ -67,6 +73,17 @@ need_conda_tools() {
 # Runs one of the functions above, and goes on if it fails: the build then says what it leaves out.
 optionally() { ("$@") || true; }
 
+# Runs the named functions at the same time. The variables that they set are lost.
+together() {
+  local name pid pids=() status=0
+  for name in "$@"; do
+    "$name" &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=$?; done
+  ((status == 0)) || exit "$status"
+}
+
 need_bazel() {
   if present bazelisk; then
     bazel_command=(bazelisk)
@@ -85,10 +102,14 @@ need_bazel() {
 run_bazel() { "${bazel_command[@]}" ${POLYDEV_BAZELRC:+"--bazelrc=$POLYDEV_BAZELRC"} "$@"; }
 run_buildifier() { "$buildifier_command" "$@"; }
 
-need_build_tools() {
+need_build_packages() {
   need_packages c++=g++
   need_packages boost/dll/shared_library.hpp=libboost1.81-dev CLI/CLI.hpp=libcli11-dev \
     nlohmann/json.hpp=nlohmann-json3-dev
+}
+
+need_build_tools() {
+  together need_build_packages need_bazel
   need_bazel
 }
 
@@ -115,39 +136,52 @@ want_sdks() {
 
 want_all_sdks() { want_sdks cuda rocm level_zero opencl gloo; }
 
-# The backends whose drivers this machine seems to have.
+# The backends whose drivers this machine seems to have. A vendor's loader alone is no sign: it is
+# also installed with the vendor's headers.
 backends_with_drivers() {
-  local libraries
-  libraries=$(PATH=$PATH:/sbin ldconfig -p) || return 0
-  [[ $libraries != *libcuda.so.1* ]] || echo cuda
-  [[ $libraries != *libamdhip64.so* && ! -e /dev/kfd ]] || echo rocm
-  [[ $libraries != *libze_loader.so* ]] || echo level_zero
-  [[ $libraries != *libOpenCL.so* ]] || echo opencl
+  local libraries folders
+  IFS=: read -ra folders <<<"${LD_LIBRARY_PATH:-}"
+  libraries=$(PATH=$PATH:/sbin ldconfig -p; ((${#folders[@]} == 0)) || ls "${folders[@]}" 2>/dev/null; true)
+  [[ $libraries != *libcuda.so.1* && ! -e /dev/nvidiactl ]] || echo cuda
+  [[ ! -e /dev/kfd && ($libraries != *libamdhip64.so* || ! -e /dev/dxg) ]] || echo rocm
+  [[ $libraries != *libze_intel_* ]] || echo level_zero
+  [[ $libraries == *libOpenCL.so* ]] || return 0
+  if compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || [[ -n ${OCL_ICD_VENDORS:-}${OCL_ICD_FILENAMES:-} ]]; then
+    echo opencl
+  fi
 }
 
-need_test_tools() {
-  need_build_tools
-  need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev \
-    benchmark/benchmark.h=libbenchmark-dev readelf=binutils make=make xmllint=libxml2-utils \
-    dot=graphviz
-}
-
-need_bench_tools() {
-  need_test_tools
-  need_python
+need_archive_packages() {
+  need_build_packages
+  need_packages benchmark/benchmark.h=libbenchmark-dev
   want_all_sdks
-  optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd
-  need_packages abidiff=abigail-tools pkg-config=pkgconf cmake=cmake clang-22=clang-22
-  need_packages openmpi/mpi.h=libopenmpi-dev mpirun=openmpi-bin ip=iproute2 unshare=util-linux
-  optionally need_packages vulkan/vulkan.h=libvulkan-dev
+}
+
+need_test_packages() {
+  need_archive_packages
+  need_packages gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev readelf=binutils make=make \
+    xmllint=libxml2-utils dot=graphviz abidiff=abigail-tools pkg-config=pkgconf cmake=cmake \
+    clang-22=clang-22 openmpi/mpi.h=libopenmpi-dev mpirun=openmpi-bin ip=iproute2 unshare=util-linux \
+    "/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.fuzzer-$HOSTTYPE.a=libclang-rt-22-dev"
+  optionally need_packages /etc/OpenCL/vendors/pocl.icd=pocl-opencl-icd vulkan/vulkan.h=libvulkan-dev
   optionally need_conda_packages "$sdk_dir" "vma/vk_mem_alloc.h in a folder of POLYDEV_SDK_PATH" \
     --no-deps vulkan-memory-allocator=3
 }
 
+# What the tests and the benchmarks need.
+need_test_tools() {
+  together need_test_packages need_bazel need_python
+  need_bazel
+  need_python
+}
+
+# Installs the requirements $2 in the environment $1. Python compiles a module when it is first used.
+pip_install() { "$1/bin/python" -m pip install -q --disable-pip-version-check --no-compile -r "$2" >&2; }
+
 # A virtual environment with the pinned tools. Bazel builds the package for its interpreter.
 need_python() {
   local stamp
-  python_dir=${tools_dir%/*}/python
+  python_dir=$cache_dir/python
   stamp=$python_dir/installed-$(cksum <python/requirements.txt | cut -d ' ' -f 1)
   if [[ ! -e $stamp ]]; then
     need_packages python3=python3
@@ -155,7 +189,7 @@ need_python() {
     present "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ||
       need_packages /absent=python3-dev
     echo "dev: installing Python's tools in $python_dir" >&2
-    { python3 -m venv "$python_dir" && "$python_dir/bin/pip" install -q -r python/requirements.txt; } >&2 ||
+    { python3 -m venv "$python_dir" && pip_install "$python_dir" python/requirements.txt; } ||
       die "could not install python/requirements.txt in $python_dir"
     touch "$stamp"
   fi
@@ -165,21 +199,21 @@ need_python() {
 # An environment with both frameworks, for the Python that the package is built for. PyPI's PyTorch
 # is a CUDA build of several gigabytes.
 need_frameworks() {
-  local stamp version folder=${tools_dir%/*}/frameworks
+  local stamp version folder=$cache_dir/frameworks
   need_python
   version=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
   need_conda_packages "$folder" "conda or mamba" "python=$version" pytorch-cpu=2.13.0 pip
-  stamp=$folder/installed-$(cksum <python/frameworks/requirements.txt | cut -d ' ' -f 1)
+  stamp=$folder/installed-$(cksum <"$adapters_dir/requirements.txt" | cut -d ' ' -f 1)
   if [[ ! -e $stamp ]]; then
-    "$folder/bin/python" -m pip install -q -r python/frameworks/requirements.txt >&2 ||
-      die "could not install python/frameworks/requirements.txt in $folder"
+    pip_install "$folder" "$adapters_dir/requirements.txt" ||
+      die "could not install $adapters_dir/requirements.txt in $folder"
     touch "$stamp"
   fi
   export POLYDEV_FRAMEWORKS_PYTHON=$folder/bin/python
 }
 
 need_lint_tools() {
-  need_bench_tools
+  need_test_tools
   need_frameworks
   need_packages clang-format-22=clang-format-22 clang-tidy-22=clang-tidy-22 shellcheck=shellcheck \
     git=git
