@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <fstream>
@@ -22,15 +23,24 @@ std::string ReadField(const char* path, std::string_view key) {
   return "";
 }
 
-uint64_t ReadMemoryField(std::string_view key) {
-  return std::strtoull(ReadField("/proc/meminfo", key).c_str(), nullptr, 10) * 1024;
+uint64_t ReadMemoryField(std::string_view key, const char* path = "/proc/meminfo") {
+  return std::strtoull(ReadField(path, key).c_str(), nullptr, 10) * 1024;
+}
+
+// What `ulimit` still allows of a resource, whose use is the field `key` of /proc/self/status.
+uint64_t RoomUnder(int resource, std::string_view key) {
+  rlimit limit = {};
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return UINT64_MAX;
+  return limit.rlim_cur -
+         std::min<uint64_t>(limit.rlim_cur, ReadMemoryField(key, "/proc/self/status"));
 }
 
 polydev_status QueryMemory(polydev_plugin_device* /*device*/, uint64_t* free_bytes,
                            uint64_t* total_bytes) {
   return Guard([&] {
     *total_bytes = ReadMemoryField("MemTotal");
-    *free_bytes = std::min(ReadMemoryField("MemAvailable"), *total_bytes);
+    *free_bytes = std::min({ReadMemoryField("MemAvailable"), *total_bytes,
+                            RoomUnder(RLIMIT_AS, "VmSize"), RoomUnder(RLIMIT_DATA, "VmData")});
     if (*total_bytes == 0) throw Failure(POLYDEV_UNAVAILABLE, "/proc/meminfo cannot be read");
   });
 }
