@@ -30,9 +30,9 @@ uint64_t LimitOf(const Device& device) {
 
 }  // namespace
 
-Arena::Arena(Device& owner, bool is_pinned)
+Arena::Arena(Device& owner, MemoryKind kind)
     : device(owner),
-      pinned(is_pinned),
+      pinned(kind == MemoryKind::kPinned),
       alignment(pinned ? kLeastBlock
                        : std::bit_ceil(
                              std::clamp(device.info().alignment, kLeastBlock, kBeyondAnyDevice))),

@@ -1,4 +1,7 @@
-// What the parts of one allocator share.
+// The state that the parts of one allocator share: its heaps, its counts, its limits and its locks.
+//
+// Lock order: `driver_lock`, then `lock`. A cached allocation or free takes only `lock`, so it goes
+// on while another thread is inside the driver.
 #ifndef POLYDEV_CORE_ALLOCATOR_ARENA_H_
 #define POLYDEV_CORE_ALLOCATOR_ARENA_H_
 
@@ -14,9 +17,13 @@
 
 namespace polydev::core {
 
+enum class MemoryKind : uint8_t {
+  kDevice,
+  kPinned,  // Host memory that the device locks.
+};
+
 struct Arena {
-  // `is_pinned` makes it the arena of the host memory that the device locks.
-  Arena(Device& owner, bool is_pinned);
+  Arena(Device& owner, MemoryKind kind);
 
   // The main heap, the uncached one, and then the pools'.
   template <class Visit>
@@ -26,8 +33,14 @@ struct Arena {
     for (auto& [id, pool] : pools) visit(pool);
   }
 
-  // Throws out of memory unless `bytes` more may be reserved. It needs `lock`.
+  // Throws out of memory unless `bytes` more may be reserved. Needs `lock`.
   void RequireRoom(uint64_t bytes) const;
+
+  // Call it before each hook that frees or unmaps, after claiming the memory. At exit the core no
+  // longer ends captures or destroys graphs, so the driver may still use what their owners release.
+  static void RequireNoExit() {
+    if (Exiting()) FailExiting();
+  }
 
   Device& device;
   const bool pinned;
@@ -42,15 +55,16 @@ struct Arena {
   BlockStore store;
   Heap main{store};
   Heap uncached{store};
-  std::map<uint64_t, Heap> pools;  // Entries are removed only under `driver_lock` too.
+  std::map<uint64_t, Heap> pools;           // By id.
+  std::multimap<uint64_t, Heap> abandoned;  // Pools whose blocks are due back in the main heap.
 
-  // Taken before `lock` by whoever asks the driver for memory or moves pages. Its holder polls no
-  // queue, which may release buffers.
+  // Held by whoever asks the driver for memory or moves pages. The holder must poll no queue, since
+  // that may release buffers.
   Lock driver_lock;
-  bool may_free = false;  // Whether its holder may free and unmap.
+  bool may_free = false;  // Whether the holder of `driver_lock` may free and unmap.
 };
 
-// Holds an arena's driver lock.
+// Holds an arena's driver lock and, unless the device's frees are paused, the right to free.
 class DriverTurn {
  public:
   explicit DriverTurn(Arena& arena) : guard_(arena.driver_lock), permit_(arena.device) {

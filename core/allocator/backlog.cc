@@ -1,26 +1,12 @@
 #include "core/allocator/backlog.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace polydev::core {
 
 void Backlog::Add(Queue& queue, uint64_t epoch) {
   if (queue.stands_still()) return;
-  for (Entry& entry : entries_) {
-    if (entry.queue.get() != &queue) continue;
-    entry.epoch = std::max(entry.epoch, epoch);
-    return;
-  }
   entries_.push_back({Ref<Queue>(&queue), epoch, queue.reached()});
-}
-
-void Backlog::Add(const Backlog& other) {
-  for (const Entry& entry : other.entries_) Add(*entry.queue, entry.epoch);
-}
-
-void Backlog::ForgetFinishedQueues() {
-  std::erase_if(entries_, [](const Entry& entry) { return entry.queue->finished(); });
 }
 
 bool Backlog::Poll() {

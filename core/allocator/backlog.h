@@ -1,4 +1,7 @@
-// The queued work that released memory waits for, as of one moment.
+// A list of queues and epochs: the work that released memory waits for, as of one moment.
+//
+// The list is gathered under the arena's lock, and polled without any lock of the arena, since a
+// queue that is polled may release buffers.
 #ifndef POLYDEV_CORE_ALLOCATOR_BACKLOG_H_
 #define POLYDEV_CORE_ALLOCATOR_BACKLOG_H_
 
@@ -10,19 +13,17 @@
 
 namespace polydev::core {
 
-// Its queues may release buffers when they are polled, so hold no lock of the arena meanwhile.
 class Backlog {
  public:
   bool empty() const { return entries_.empty(); }
 
+  // Leaves out a queue that is only being captured, since no wait would end.
   void Add(Queue& queue, uint64_t epoch);
-  void Add(const Backlog& other);
-  void ForgetFinishedQueues();
 
   // Forgets the work that has ended. Returns whether any queue has moved on since the last look.
   bool Poll();
 
-  // Polls until it is empty or a queue moves on. Returns false if the deadline comes first.
+  // Polls until the list is empty or a queue moves on. Returns false if the deadline comes first.
   bool AwaitProgress(const Deadline& deadline);
 
  private:

@@ -23,8 +23,8 @@ struct Interval {
   uint64_t size() const { return end - begin; }
 };
 
-// Addresses that the driver gave in one piece: a segment, or a range for pages. Its blocks cover it
-// without a gap.
+// Addresses that the driver gave in one piece: a segment, or a range for pages. A region's blocks
+// cover it without a gap, in a list that is ordered by address.
 struct Region {
   uint64_t address;
   uint64_t size;
@@ -34,7 +34,8 @@ struct Region {
   std::list<Region>::iterator self;
 };
 
-// Finding, splitting and merging touch only the first cache line of a neighbour.
+// A piece of a region, which is a buffer's memory, or free, or a hole. The fields are ordered so
+// that finding, splitting and merging touch only the first cache line of a neighbour.
 struct alignas(64) Block {
   enum class State : uint8_t {
     kFree,
@@ -48,16 +49,16 @@ struct alignas(64) Block {
 
   uint64_t address;
   uint64_t size;
-  Block* below;  // Its neighbours in the region.
+  Block* below;  // With `above`, the neighbours in the region.
   Block* above;
-  FreeIndex* index;  // Null unless it is free or a hole.
-  Block* previous;   // Its neighbours in that index's bin.
+  FreeIndex* index;  // Null unless the block is free or a hole.
+  Block* previous;   // With `next`, the neighbours in that index's bin.
   Block* next;
-  uint64_t epoch;  // The work that used it has ended once its cache's queue has reached this.
+  uint64_t epoch;  // The block's earlier work has ended once its cache's queue reaches this.
 
   Region* region;
-  Cache* cache;
-  uint64_t id;  // Counts the device's allocations. These three are a live block's.
+  Cache* cache;  // Where the block is free, or will be. The cache's heap owns the block.
+  uint64_t id;   // Counts the device's allocations. It and the next two describe a live block.
   uint64_t requested;
   uint32_t stream;
   State state;
@@ -68,7 +69,7 @@ struct alignas(64) Block {
 // Hands out Blocks, with undefined members.
 class BlockStore {
  public:
-  // After this, New does not throw once.
+  // Makes sure that the next call of New does not throw.
   void Prepare() {
     if (unused_ == nullptr) [[unlikely]]
       Grow();
@@ -84,7 +85,7 @@ class BlockStore {
     unused_ = &block;
   }
 
-  // Returns its memory to the host. No block may be in use.
+  // Returns the store's memory to the host. No block may be in use.
   void Clear() noexcept;
 
  private:

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <span>
+#include "core/allocator/heap.h"
 
 namespace polydev::core {
 
 Cache::Cache(Heap& heap, Queue* queue)
-    : heap_(heap),
+    : awake(queue == nullptr),  // The settled cache is in no roster, and is never to be woken.
+      heap_(heap),
       queue_(queue),
-      frees_(queue != nullptr ? std::make_unique_for_overwrite<Free[]>(kMostFrees) : nullptr) {}
+      frees_(queue != nullptr ? std::make_unique_for_overwrite<Free[]>(kMostFrees) : nullptr),
+      small_(heap.is_pool() ? nullptr : std::make_unique<FreeIndex>()) {}
 
 void Cache::ForgetFinishedFrees() noexcept {
   const uint64_t reached = queue_->reached();

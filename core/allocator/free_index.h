@@ -1,5 +1,5 @@
 // Free blocks by size, in constant time: a two-level segregated fit (TLSF), with 32 bins for each
-// power of two. Unlike the textbook's it searches the request's own bin first, so that a block
+// power of two. Unlike textbook TLSF, a search starts in the request's own bin, so that a block
 // which fits exactly is found.
 #ifndef POLYDEV_CORE_ALLOCATOR_FREE_INDEX_H_
 #define POLYDEV_CORE_ALLOCATOR_FREE_INDEX_H_
@@ -8,11 +8,19 @@
 #include <bit>
 #include <cstdint>
 #include "core/allocator/block.h"
+#include "core/allocator/search.h"
 
 namespace polydev::core {
 
 // Every block's size is a multiple of this.
 inline constexpr uint64_t kLeastBlock = 256;
+
+// What a visitor tells FreeIndex::Scan about a block.
+enum class Verdict : uint8_t {
+  kUsed,      // Go on.
+  kPassOver,  // Go on, but count the block against its bin's bound.
+  kEnough,    // The same, and stop at the end of the bin.
+};
 
 class FreeIndex {
  public:
@@ -43,9 +51,9 @@ class FreeIndex {
     if (bins_[bin / kWidth] == 0) levels_ &= ~(uint64_t{1} << (bin / kWidth));
   }
 
-  // A block of at least `size` that `accept` takes, and within a bin's 3% the smallest. It looks at
-  // `effort` blocks at most in each bin, so only an unbounded effort is sure to find one. With
-  // `lowest`, it takes the lowest address among those instead of the first.
+  // Returns a block of at least `size` that `accept` takes, and within a bin's 3% the smallest.
+  // Looks at `effort` blocks at most in each bin, so only kUnbounded is sure to find a fit. With
+  // `lowest`, the lowest address among those blocks wins instead of the first.
   template <class Accept>
   [[gnu::always_inline]] Block* Find(uint64_t size, uint32_t effort, bool lowest,
                                      const Accept& accept) const {
@@ -62,24 +70,40 @@ class FreeIndex {
     return nullptr;
   }
 
-  // Visits the blocks of at least `size`, from small bins to large. `visit` may not change the
-  // index.
+  // Visits the blocks of at least `size`, from small bins to large, and leaves a bin after passing
+  // over `most_per_bin` of its blocks. `visit` returns a Verdict, and must not change the index.
   template <class Visit>
-  void ForEach(uint64_t size, const Visit& visit) const {
-    for (uint32_t bin = FirstBinFrom(BinOf(size)); bin != kBins; bin = FirstBinFrom(bin + 1)) {
-      for (Block* block = heads_[bin]; block != nullptr; block = block->next) {
-        if (block->size >= size) visit(*block);
+  void Scan(uint64_t size, uint32_t most_per_bin, const Visit& visit) const {
+    bool enough = false;
+    for (uint32_t bin = FirstBinFrom(BinOf(size)); bin != kBins && !enough;
+         bin = FirstBinFrom(bin + 1)) {
+      uint32_t left = most_per_bin;
+      for (Block* block = heads_[bin]; block != nullptr && left != 0; block = block->next) {
+        const Verdict verdict = block->size >= size ? visit(*block) : Verdict::kPassOver;
+        if (verdict != Verdict::kUsed) --left;
+        enough |= verdict == Verdict::kEnough;
       }
     }
   }
 
-  // 0 if it is empty.
+  // Visits every block of at least `size`.
+  template <class Visit>
+  void ForEach(uint64_t size, const Visit& visit) const {
+    Scan(size, kUnbounded, [&](Block& block) {
+      visit(block);
+      return Verdict::kUsed;
+    });
+  }
+
+  // Returns 0 for an empty index. If the top bin holds more than 256 blocks, the result may be up
+  // to a bin's 3% too small.
   uint64_t LargestSize() const {
     if (empty()) return 0;
     const uint32_t level = Log2(levels_);
     uint64_t largest = 0;
-    for (Block* block = heads_[level * kWidth + Log2(bins_[level])]; block != nullptr;
-         block = block->next) {
+    uint32_t left = 256;
+    for (Block* block = heads_[level * kWidth + Log2(bins_[level])];
+         block != nullptr && left-- != 0; block = block->next) {
       if (block->size > largest) largest = block->size;
     }
     return largest;
@@ -101,7 +125,7 @@ class FreeIndex {
     return shift * kWidth + static_cast<uint32_t>(units >> shift);
   }
 
-  // The first that holds a block, or kBins.
+  // The first bin from `bin` on that holds a block, or kBins.
   uint32_t FirstBinFrom(uint32_t bin) const {
     if (const uint32_t here = bins_[bin / kWidth] >> (bin % kWidth); here != 0)
       return bin + std::countr_zero(here);

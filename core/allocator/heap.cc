@@ -5,25 +5,28 @@
 
 namespace polydev::core {
 
-Heap::Heap(BlockStore& store) : store_(store) {}
+Heap::Heap(BlockStore& store, uint64_t pool_id)
+    : store_(store),
+      pool_id_(pool_id),
+      holes_(is_pool() ? nullptr : std::make_unique<FreeIndex>()) {}
 Heap::~Heap() = default;
 
 Cache* Heap::FindOtherCache(const Queue* queue) {
   if (queue == nullptr) return last_used_ = &settled_;
-  const auto found = caches_.find(queue);
-  return found != caches_.end() ? last_used_ = found->second.get() : nullptr;
+  Cache* found = caches_.Find(queue);
+  return found != nullptr ? last_used_ = found : nullptr;
 }
 
 Cache& Heap::CacheFor(Queue* queue) {
   if (Cache* cache = FindCache(queue)) return *cache;
-  return *caches_.emplace(queue, std::make_unique<Cache>(*this, queue)).first->second;
+  return caches_.Add(*this, queue);
 }
 
 void Heap::GiveHole(Block& block) noexcept {
   block.state = Block::State::kHole;
   block.cache = &settled_;
   block.epoch = 0;
-  Merge(block, holes_);
+  Merge(block, *holes_);
 }
 
 Block& Heap::Claim(Block& first, Interval part, Cache& cache) {
@@ -56,10 +59,19 @@ void Heap::Trim(Block& block, uint64_t size) {
   if (block.size > size) Give(Split(block, size));
 }
 
-void Heap::MoveFinished(Cache& from, Cache& to) {
+Heap::Moved Heap::MoveFinished(Cache& from, Cache& to, Search search) {
+  constexpr uint32_t kMostPerBin = 4;
   std::vector<Block*> finished;
-  from.ForEachFree(0, [&](Block& block) {
-    if (from.Reached(block.epoch)) finished.push_back(&block);
+  uint64_t unfinished = 0;
+  from.ForEachIndex([&](const FreeIndex& index) {
+    index.Scan(0, Bound(search, kMostPerBin), [&](Block& block) {
+      if (!from.Reached(block.epoch)) {
+        ++unfinished;
+        return Verdict::kPassOver;
+      }
+      finished.push_back(&block);
+      return Verdict::kUsed;
+    });
   });
   for (Block* block : finished) {
     block->index->Remove(*block);
@@ -67,24 +79,32 @@ void Heap::MoveFinished(Cache& from, Cache& to) {
     block->epoch = 0;
     Give(*block);
   }
+  return {finished.size(), unfinished};
 }
 
-void Heap::Settle(const Cache* kept) {
-  for (const auto& [queue, cache] : caches_) {
-    if (cache.get() != kept) MoveFinished(*cache, settled_);
-  }
+void Heap::Settle(const Cache* kept, Search search) {
+  caches_.Rotate(search, [&](Cache& cache) {
+    if (&cache == kept) return true;
+    // A bin has its newest blocks first, so unfinished ones hide the rest from a quick search.
+    if (search == Search::kComplete || cache.settling.Due()) {
+      cache.settling.Charge(MoveFinished(cache, settled_, Search::kComplete).unfinished);
+    } else {
+      MoveFinished(cache, settled_, Search::kQuick);
+    }
+    return !cache.empty() || !cache.Reached(cache.latest_epoch());
+  });
 }
 
 void Heap::AdoptSettled(Cache& cache) {
-  if (caches_.size() == 1 && &cache != &settled_ && settled_.blocks_out == 0)
-    MoveFinished(settled_, cache);
+  // Throttled, since the next Settle may move all these blocks back.
+  if (caches_.size() == 1 && &cache != &settled_ && settled_.blocks_out == 0 && adopting_.Due())
+    adopting_.Charge(MoveFinished(settled_, cache, Search::kComplete).finished);
 }
 
-void Heap::DropFinishedCaches() {
+void Heap::DropFinishedCaches(const Cache* kept, Search search) {
   last_used_ = &settled_;
-  std::erase_if(caches_, [](const auto& entry) {
-    const Cache& cache = *entry.second;
-    return cache.queue()->finished() && cache.empty() && cache.blocks_out == 0;
+  caches_.Sweep(search, [kept](const Cache& cache) {
+    return &cache != kept && cache.queue()->finished() && cache.empty() && cache.blocks_out == 0;
   });
 }
 
@@ -105,12 +125,6 @@ Block& Heap::AddRegion(const Region& region, Cache& cache) {
 void Heap::RemoveRegion(Block& whole) noexcept {
   regions_.erase(whole.region->self);
   store_.Delete(whole);
-}
-
-bool Heap::Abandoned() {
-  uint64_t count = 0;
-  ForEachCache([&](const Cache& cache) { count += cache.blocks_out; });
-  return released && count == 0;
 }
 
 }  // namespace polydev::core

@@ -1,15 +1,23 @@
-// The blocks of one pool: which are free for which stream, and how they split and merge. It calls
-// no driver, and all of it needs the arena's lock.
+// A set of blocks that are reused among themselves: which are free for which stream, and how they
+// split and merge.
+//
+// An allocator has a main heap, a heap for uncached buffers, and one for each private pool. The
+// first two own regions. A pool owns only blocks, which lie in the main heap's regions (see
+// loans.h). A heap has a cache for each stream that has used it, and one for settled blocks, whose
+// work is known to have ended. Free neighbours merge only within one cache.
+//
+// A heap calls no driver, and all its methods need the arena's lock.
 #ifndef POLYDEV_CORE_ALLOCATOR_HEAP_H_
 #define POLYDEV_CORE_ALLOCATOR_HEAP_H_
 
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <unordered_map>
 #include "core/allocator/block.h"
 #include "core/allocator/cache.h"
 #include "core/allocator/free_index.h"
+#include "core/allocator/roster.h"
+#include "core/allocator/search.h"
 
 namespace polydev::core {
 
@@ -20,21 +28,38 @@ inline constexpr uint64_t kLargestSmallBlock = uint64_t{1} << 20;
 
 class Heap {
  public:
-  explicit Heap(BlockStore& store);
+  // `pool_id` is 0 unless the heap is a private pool's.
+  explicit Heap(BlockStore& store, uint64_t pool_id = 0);
   ~Heap();
 
-  // The settled blocks for a null queue. Only the second makes a cache, the first gives null.
+  uint64_t pool_id() const { return pool_id_; }
+  bool is_pool() const { return pool_id_ != 0; }
+
+  // A null queue stands for the settled cache. If the queue has no cache, FindCache returns null
+  // and CacheFor makes one.
   Cache* FindCache(const Queue* queue) {
     return last_used_->queue() == queue ? last_used_ : FindOtherCache(queue);
   }
   Cache& CacheFor(Queue* queue);
   Cache& settled() { return settled_; }
 
-  // The settled one is among them.
+  // Visits every cache, the settled one included.
   template <class Visit>
   void ForEachCache(const Visit& visit) {
     visit(settled_);
-    for (const auto& [queue, cache] : caches_) visit(*cache);
+    caches_.ForEach(visit);
+  }
+  // Leaves out the caches that are known to be empty and finished, and in a quick search all but
+  // the few that Settle will look at next.
+  template <class Visit>
+  void ForEachActiveCache(Search search, const Visit& visit) {
+    visit(settled_);
+    caches_.ForEachAwake(search, visit);
+  }
+  // Call it when `cache` gets a free block, or a release to wait for.
+  void Activate(Cache& cache) noexcept {
+    if (!cache.awake) [[unlikely]]
+      caches_.Wake(cache);
   }
 
   bool IsSmall(uint64_t size) const { return size <= kLargestSmallBlock && !range; }
@@ -50,7 +75,7 @@ class Heap {
     const auto accept = [&](const Block& block) {
       return MayPin(*block.region, size, largest_segment);
     };
-    // Where a block decides the fate of whole pages, it keeps to the low end of the range.
+    // Where a block decides the fate of whole pages, the choice keeps to the low end of the range.
     const bool lowest = range && size > kLargestSmallBlock;
     Block* block = cache.index(small).Find(size, effort, lowest, accept);
     if (!settled_.index(small).empty() && &cache != &settled_) {
@@ -69,13 +94,14 @@ class Heap {
     return region.paged || region.size <= largest_segment || region.size / 2 <= size;
   }
 
-  // Makes a block free in its cache, as of its epoch. It merges only with that cache's blocks.
+  // Makes a block free in its cache, as of its epoch.
   [[gnu::always_inline]] void Give(Block& block) noexcept {
     block.state = Block::State::kFree;
+    Activate(*block.cache);
     Merge(block, block.cache->index(block.region->small));
   }
   void GiveHole(Block& block) noexcept;
-  FreeIndex& holes() { return holes_; }
+  FreeIndex& holes() { return *holes_; }  // Not of a pool.
 
   // Cuts a block that is in no index after `size` bytes, and returns the upper part.
   [[gnu::always_inline]] Block& Split(Block& block, uint64_t size) {
@@ -95,8 +121,8 @@ class Heap {
     return upper;
   }
 
-  // Sets `part` aside as one block of `cache`. It lies in free blocks and holes, from `first` or
-  // above. The epochs of other caches' blocks must have been reached.
+  // Sets `part` aside as one block of `cache`. The part lies in free blocks and holes, from
+  // `first` or above. The epochs of other caches' blocks must have been reached.
   Block& Claim(Block& first, Interval part, Cache& cache);
 
   // Gives back what a claimed block has beyond `size`.
@@ -104,25 +130,21 @@ class Heap {
 
   // Settles the blocks whose work has ended, so that every stream may have them, except for those
   // of `kept`, which are as good to their own stream where they are.
-  void Settle(const Cache* kept);
+  void Settle(const Cache* kept, Search search);
   // If `cache` is the only stream's, hands it the settled blocks, so that all free blocks merge.
   void AdoptSettled(Cache& cache);
-  // Forgets released streams. No thread may be holding such a cache.
-  void DropFinishedCaches();
+  // Forgets the empty caches of released streams, but for `kept`. No thread may be using one.
+  void DropFinishedCaches(const Cache* kept, Search search);
 
   // Adds a region as one claimed block of `cache`. If it throws, nothing has changed.
   Block& AddRegion(const Region& region, Cache& cache);
   void RemoveRegion(Block& whole) noexcept;
   std::list<Region>& regions() { return regions_; }
 
-  // Whether it is a pool's whose handle and blocks are all gone.
-  bool Abandoned();
-
-  std::unique_ptr<PageRange> range;  // Null while it has only segments.
-  uint64_t page_bytes = 0;
-  uint64_t segment_bytes = 0;
-  bool keeps_memory = false;  // A private pool's, until it is abandoned.
-  bool released = false;      // Its pool's handle is gone.
+  std::unique_ptr<PageRange> range;  // The main heap's addresses for pages, if it has any.
+  uint64_t blocks_out = 0;           // The sum over its caches.
+  uint64_t borrowed_bytes = 0;       // What a pool has from the main heap.
+  bool released = false;             // Whether a pool's handle is gone.
 
  private:
   [[gnu::always_inline]] void Merge(Block& block, FreeIndex& index) noexcept {
@@ -149,14 +171,21 @@ class Heap {
   }
 
   Cache* FindOtherCache(const Queue* queue);
-  void MoveFinished(Cache& from, Cache& to);
+  // Returns how many blocks were moved, and how many were passed over as unfinished.
+  struct Moved {
+    uint64_t finished;
+    uint64_t unfinished;
+  };
+  Moved MoveFinished(Cache& from, Cache& to, Search search);
 
   BlockStore& store_;
+  const uint64_t pool_id_;
   Cache* last_used_ = &settled_;
-  std::unordered_map<const Queue*, std::unique_ptr<Cache>> caches_;
+  Roster<Cache> caches_;
+  Throttle adopting_;
   std::list<Region> regions_;
   Cache settled_{*this, nullptr};
-  FreeIndex holes_;
+  const std::unique_ptr<FreeIndex> holes_;
 };
 
 }  // namespace polydev::core

@@ -1,4 +1,4 @@
-// The allocator's counts, and its records of allocations. It needs the arena's lock.
+// The allocator's counts, and its records of allocations. Every method needs the arena's lock.
 #ifndef POLYDEV_CORE_ALLOCATOR_LEDGER_H_
 #define POLYDEV_CORE_ALLOCATOR_LEDGER_H_
 
@@ -20,7 +20,7 @@ class Ledger {
       Record(block, POLYDEV_MEMORY_ALLOCATE);
   }
 
-  // The caller has let go of it.
+  // The user has released the block's buffer. Other streams may still hold the block.
   void Released(const Block& block) noexcept {
     allocated -= block.size;
     if (recording_) [[unlikely]]
@@ -48,6 +48,7 @@ class Ledger {
   uint64_t reserved = 0;
   uint64_t peak_reserved = 0;
   uint64_t deferred = 0;
+  uint64_t pooled = 0;
   uint64_t kept = 0;
   uint64_t page_operations = 0;
   uint64_t segment_operations = 0;

@@ -11,7 +11,8 @@
 
 namespace polydev::core {
 
-// Whichever hook fails, it still knows every page's state. It needs the arena's driver lock.
+// Calls the virtual memory hooks for the range, and keeps every page's state right whichever hook
+// fails. Every method needs the arena's driver lock.
 class PageRange {
  public:
   // Reserves the addresses.
@@ -22,8 +23,8 @@ class PageRange {
   Interval addresses() const { return {address_, address_ + size_}; }
   uint64_t mapped_bytes() const { return mapped_ * page_size_; }
 
-  // Whether work can use the page at this address. One may be mapped and not ready, after a
-  // failure.
+  // Whether work can use the page at this address. After a failure, a page may be mapped and
+  // not ready.
   bool IsReady(uint64_t address) const { return SlotAt(address).state == State::kReady; }
   bool IsMapped(uint64_t address) const { return SlotAt(address).state != State::kAbsent; }
   std::vector<uint64_t> MappedButNotReady() const;
@@ -34,7 +35,7 @@ class PageRange {
   void Map(uint64_t address, polydev_plugin_page* page);
   polydev_plugin_page* Unmap(uint64_t address);
 
-  // Both take mapped pages. The first opens them to the device and its `peers`.
+  // Both take mapped pages. MakeReady opens them to the device and its `peers`.
   void MakeReady(Interval pages, std::span<Device* const> peers);
   void SetAccess(Interval pages, Device& accessor);
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <exception>
 #include <mutex>
+#include "core/allocator/address_limits.h"
 #include "core/base/log.h"
 #include "core/base/settings.h"
 
@@ -17,6 +18,12 @@ bool WantsPages(const Arena& arena) {
   return !arena.pinned && Has(table) &&
          GetSettings().allocator.virtual_memory.value_or(
              (table.flags & POLYDEV_VIRTUAL_MEMORY_OPT_IN) == 0);
+}
+
+// So that no page is lost to a push_back that throws. A bare `reserve` would copy the list each
+// time.
+void MakeRoom(std::vector<polydev_plugin_page*>& pages, size_t more) {
+  pages.reserve(std::bit_ceil(pages.size() + more));
 }
 
 // Runs `work`, and then `always` under the arena's lock.
@@ -48,21 +55,29 @@ void Pager::ReadPageSize() {
   page_size_ = size;
 }
 
-void Pager::Prepare(Heap& heap) {
-  if (!enabled_ || &heap == &arena_.uncached) return;
+void Pager::Prepare() {
+  Heap& heap = arena_.main;
+  if (!enabled_) return;
   if (const std::lock_guard guard(arena_.lock); !heap.regions().empty()) return;
   if (page_size_ == 1) ReadPageSize();
 
-  // Live blocks never move, so the range must be longer than the memory. Pools may be many, and
-  // must not use up the process's addresses.
   const uint64_t total = arena_.device.info().total_memory;
   const uint64_t memory = std::min(total != 0 ? total : 64 * kGiB, arena_.capacity);
   if (memory < page_size_) return;
-  const uint64_t least =
-      RoundUp(&heap == &arena_.main ? memory : std::min(memory, 32 * kGiB), page_size_);
+  const uint64_t least = RoundUp(memory, page_size_);
+  // Unused addresses count against `ulimit -v`, which the program and all its devices share.
+  // Segments take only the addresses that they use.
+  const uint64_t most = ProcessLimit(RLIMIT_AS) / 16;
+  if (least > most) {
+    Log(POLYDEV_LOG_INFO, arena_.device.Label(),
+        " caches its memory in segments, since a range for pages would take too much of `ulimit "
+        "-v`");
+    return;
+  }
   std::unique_ptr<PageRange> range;
-  for (uint64_t size = least * (&heap == &arena_.main ? 4 : 2); !range && size >= least;
-       size /= 2) {
+  // Live blocks never move, so the range should be longer than the memory.
+  for (uint64_t size = 4 * least; !range && size >= least; size /= 2) {
+    if (size > most) continue;
     try {
       range = std::make_unique<PageRange>(arena_.device, size, page_size_);
     } catch (const Error& error) {
@@ -79,14 +94,15 @@ void Pager::Prepare(Heap& heap) {
   heap.range = std::move(range);
 }
 
-Block* Pager::Supply(Cache& cache, uint64_t size) {
-  Heap& heap = cache.heap();
+Block* Pager::Supply(Cache& cache, uint64_t size, Search search) {
+  Heap& heap = arena_.main;
   std::unique_lock lock(arena_.lock);
-  const auto place = FindPlacement(heap, cache, {.size = size, .page_size = page_size_});
+  const auto place =
+      FindPlacement(heap, cache, {.size = size, .page_size = page_size_, .search = search});
   if (!place) return nullptr;
   Block& block = heap.Claim(*place->first, place->addresses, cache);
   lock.unlock();
-  Fill(block);
+  Fill(block, search);
   return &block;
 }
 
@@ -94,26 +110,28 @@ uint64_t Pager::Compact() {
   Heap& heap = arena_.main;
   if (!heap.range) return 0;
   std::unique_lock lock(arena_.lock);
-  heap.Settle(nullptr);
+  heap.Settle(nullptr, Search::kComplete);
   uint64_t bytes = 0;
-  for (const FreePages& pages : FindFinishedPages(heap, page_size_))
+  for (const FreePages& pages : FindFinishedPages(heap, page_size_, UINT64_MAX, Search::kComplete))
     bytes += pages.addresses.size();
-  const auto place =
-      bytes != 0 ? FindPlacement(heap, heap.settled(),
-                                 {.size = bytes, .page_size = page_size_, .whole_pages = true})
-                 : std::nullopt;
+  const auto place = bytes != 0 ? FindPlacement(heap, heap.settled(),
+                                                {.size = bytes,
+                                                 .page_size = page_size_,
+                                                 .whole_pages = true,
+                                                 .search = Search::kComplete})
+                                : std::nullopt;
   if (!place || place->missing_bytes == 0) return 0;
   Block& block = heap.Claim(*place->first, place->addresses, heap.settled());
   lock.unlock();
-  Fill(block);
+  Fill(block, Search::kComplete);
   lock.lock();
   heap.Give(block);
   return place->missing_bytes;
 }
 
-void Pager::Fill(Block& target) {
+void Pager::Fill(Block& target, Search search) {
   if (!target.region->paged) return;
-  PageRange& range = *target.cache->heap().range;
+  PageRange& range = *arena_.main.range;
   const Interval addresses = {target.address, target.end()};
   std::vector<Block*> donors;
   const auto work = [&] {
@@ -127,12 +145,12 @@ void Pager::Fill(Block& target) {
     uint64_t missing = (absent.size() - std::min(absent.size(), spares_.size())) * page_size_;
     {
       const std::lock_guard guard(arena_.lock);
-      donors = ClaimFinishedPages(arena_.main, page_size_, arena_.may_free ? missing : 0);
+      donors = ClaimFinishedPages(arena_.main, page_size_, arena_.may_free ? missing : 0, search);
       for (const Block* donor : donors) missing -= donor->size;
       arena_.RequireRoom(missing);
     }
-    CreateSpares(missing / page_size_);  // First, since it is what fails when memory is short.
-    for (const Block* donor : donors) Unmap(*arena_.main.range, {donor->address, donor->end()});
+    CreateSpares(missing / page_size_);  // First, since creating is what fails in a shortage.
+    for (const Block* donor : donors) Unmap({donor->address, donor->end()});
     for (const uint64_t page : absent) {
       range.Map(page, spares_.back());
       spares_.pop_back();
@@ -149,7 +167,7 @@ void Pager::Fill(Block& target) {
 
 void Pager::CreateSpares(size_t count) {
   Device& device = arena_.device;
-  spares_.reserve(spares_.size() + count);
+  MakeRoom(spares_, count);
   try {
     for (; count > 0; --count) {
       polydev_plugin_page* page = nullptr;
@@ -167,11 +185,12 @@ void Pager::CreateSpares(size_t count) {
   }
 }
 
-void Pager::Unmap(PageRange& range, Interval pages) {
-  spares_.reserve(spares_.size() + pages.size() / page_size_);
+void Pager::Unmap(Interval pages) {
+  Arena::RequireNoExit();
+  MakeRoom(spares_, pages.size() / page_size_);
   // From the top down, so that pages that are mapped again keep their order.
   for (uint64_t end = pages.end; end > pages.begin; end -= page_size_) {
-    spares_.push_back(range.Unmap(end - page_size_));
+    spares_.push_back(arena_.main.range->Unmap(end - page_size_));
     ++operations_;
   }
 }
@@ -183,18 +202,18 @@ void Pager::ReleaseSpares() {
   }
 }
 
-void Pager::Release(Heap& heap) {
+void Pager::Release() {
+  Heap& heap = arena_.main;
   std::vector<Block*> claimed;
   const auto release_pages = [&] {
     ReleaseSpares();
     if (!heap.range) return;
     {
       const std::lock_guard guard(arena_.lock);
-      claimed = ClaimFinishedPages(heap, page_size_, UINT64_MAX);
+      claimed = ClaimFinishedPages(heap, page_size_, UINT64_MAX, Search::kComplete);
     }
-    for (const Block* block : claimed) Unmap(*heap.range, {block->address, block->end()});
-    for (const uint64_t page : heap.range->MappedButNotReady())
-      Unmap(*heap.range, {page, page + page_size_});
+    for (const Block* block : claimed) Unmap({block->address, block->end()});
+    for (const uint64_t page : heap.range->MappedButNotReady()) Unmap({page, page + page_size_});
     ReleaseSpares();
   };
   ThenLocked(arena_, release_pages, [&](bool /*failed*/) {
@@ -203,7 +222,8 @@ void Pager::Release(Heap& heap) {
   });
 }
 
-void Pager::Unreserve(Heap& heap) {
+void Pager::Unreserve() {
+  Heap& heap = arena_.main;
   if (!heap.range || heap.range->mapped_bytes() != 0) return;
   heap.range->Unreserve();
   const std::lock_guard guard(arena_.lock);
@@ -215,14 +235,7 @@ void Pager::Unreserve(Heap& heap) {
 
 void Pager::Share(Device& peer) {
   if (!enabled_ || std::ranges::count(peers_, &peer) != 0) return;
-  std::vector<PageRange*> ranges;
-  {
-    const std::lock_guard guard(arena_.lock);
-    arena_.ForEachHeap([&](const Heap& heap) {
-      if (heap.range) ranges.push_back(heap.range.get());
-    });
-  }
-  for (PageRange* range : ranges) {
+  if (PageRange* range = arena_.main.range.get()) {
     for (const Interval& pages : range->Runs(range->addresses(), true))
       range->SetAccess(pages, peer);
   }
@@ -230,7 +243,7 @@ void Pager::Share(Device& peer) {
 }
 
 void Pager::Restore(Block& claimed) const {
-  Heap& heap = claimed.cache->heap();
+  Heap& heap = arena_.main;
   const PageRange& range = *heap.range;
   for (Block* part = &claimed; part != nullptr;) {
     const bool ready = range.IsReady(part->address);
@@ -243,11 +256,9 @@ void Pager::Restore(Block& claimed) const {
 }
 
 void Pager::Account() {
-  uint64_t bytes = spares_.size() * page_size_;
-  arena_.ForEachHeap([&](Heap& heap) {
-    heap.page_bytes = heap.range ? heap.range->mapped_bytes() : 0;
-    bytes += heap.page_bytes;
-  });
+  const PageRange* range = arena_.main.range.get();
+  const uint64_t bytes =
+      spares_.size() * page_size_ + (range != nullptr ? range->mapped_bytes() : 0);
   arena_.ledger.SetReserved(arena_.ledger.reserved - accounted_bytes_ + bytes);
   arena_.ledger.page_operations = operations_;
   accounted_bytes_ = bytes;

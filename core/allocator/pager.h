@@ -1,4 +1,9 @@
-// Serves blocks from pages: it moves free ones to where they are missing, and creates the rest.
+// Supplies the main heap with memory on a device that has virtual memory.
+//
+// The heap gets one long range of addresses, and pages are mapped only where blocks need them. When
+// no free block is large enough, the pager unmaps wholly free pages elsewhere and maps them side by
+// side, and creates only those that are still missing. So free memory is almost never too scattered
+// to use.
 #ifndef POLYDEV_CORE_ALLOCATOR_PAGER_H_
 #define POLYDEV_CORE_ALLOCATOR_PAGER_H_
 
@@ -10,30 +15,33 @@
 
 namespace polydev::core {
 
-// Every call needs the arena's driver lock, and takes the other itself.
+// Every method needs the arena's driver lock, and takes the arena's other lock itself.
 class Pager {
  public:
   explicit Pager(Arena& arena);
 
-  // Whether POLYDEV_ALLOCATOR and the plugin let it work.
+  // Whether POLYDEV_ALLOCATOR and the plugin allow pages.
   bool enabled() const { return enabled_; }
 
-  // Gives a heap that has no memory yet its range, if the driver grants one.
-  void Prepare(Heap& heap);
+  // Gives the main heap its range, if the heap has no memory yet and the addresses can be had.
+  void Prepare();
 
-  // 1 until a heap has had a range.
+  // 1 until the heap has had a range.
   uint64_t page_size() const { return page_size_; }
 
-  // Returns a claimed block of `cache`, or null if the heap has no addresses for it.
-  Block* Supply(Cache& cache, uint64_t size);
+  // Returns a claimed block of `cache`, or null if the range has no addresses for the block.
+  Block* Supply(Cache& cache, uint64_t size, Search search);
+
+  // Gives all of a claimed block pages that work can use. If this throws, the block is free again.
+  void Fill(Block& target, Search search);
 
   // Gathers the main heap's finished pages in one place. Returns the bytes that were moved.
   uint64_t Compact();
 
-  // Returns a heap's finished pages to the driver, and then its range if that is empty.
-  void Release(Heap& heap);
-  // Gives up its range, if that has no pages.
-  void Unreserve(Heap& heap);
+  // Returns the finished pages to the driver.
+  void Release();
+  // Gives up the range, if no page is mapped there.
+  void Unreserve();
 
   // Opens all present and future pages to a peer.
   void Share(Device& peer);
@@ -45,10 +53,8 @@ class Pager {
 
   void ReadPageSize();
 
-  // Makes all of a claimed block ready. If it throws, the block is free again.
-  void Fill(Block& target);
   void CreateSpares(size_t count);
-  void Unmap(PageRange& range, Interval pages);
+  void Unmap(Interval pages);  // They become spares.
   void ReleaseSpares();
 
   // These need the arena's lock.

@@ -3,25 +3,33 @@
 #include <algorithm>
 #include <tuple>
 #include <unordered_set>
+#include <utility>
 
 namespace polydev::core {
 namespace {
 
 bool IsHole(const Block& block) { return block.state == Block::State::kHole; }
 
-// Neighbouring blocks, with a running sum of the bytes in holes.
+// Whether `block` is a hole or a free block that `cache` may take at once.
+bool IsVacantFor(const Block* block, const Cache& cache) {
+  return block != nullptr && block->index != nullptr &&
+         (block->cache == &cache || block->cache == &cache.heap().settled());
+}
+
+// How many neighbours a quick search takes into a run, on each side.
+constexpr uint32_t kReach = 32;
+
+// Neighbouring vacant blocks, with a running sum of the bytes in holes.
 class Run {
  public:
-  void Assign(Block& seed, const Cache& cache) {
-    const auto usable = [&](const Block* block) {
-      return block != nullptr && block->index != nullptr &&
-             (block->cache == &cache || block->cache->queue() == nullptr);
-    };
+  // Takes `seed` and, on each side, up to `reach` neighbours that are vacant for `cache`.
+  void Assign(Block& seed, const Cache& cache, uint32_t reach) {
     Block* block = &seed;
-    while (usable(block->below)) block = block->below;
+    uint64_t count = uint64_t{reach} + 1;
+    for (; reach != 0 && IsVacantFor(block->below, cache); --reach, ++count) block = block->below;
     blocks_.clear();
     holes_below_.assign(1, 0);
-    for (; usable(block); block = block->above) {
+    for (; count != 0 && IsVacantFor(block, cache); --count, block = block->above) {
       blocks_.push_back(block);
       holes_below_.push_back(holes_below_.back() + (IsHole(*block) ? block->size : 0));
     }
@@ -30,7 +38,7 @@ class Run {
   const std::vector<Block*>& blocks() const { return blocks_; }
   Interval addresses() const { return {blocks_.front()->address, blocks_.back()->end()}; }
 
-  // Nothing if it does not lie in the run.
+  // Returns nothing if the addresses do not lie in the run.
   std::optional<Placement> Place(uint64_t begin, uint64_t size, uint64_t page_size) const {
     const Interval all = addresses();
     if (begin < all.begin || begin > all.end || size > all.end - begin) return std::nullopt;
@@ -56,7 +64,8 @@ class Run {
   std::vector<uint64_t> holes_below_;
 };
 
-// Sorted and disjoint whole pages, or nothing if all of a cache's unfinished blocks count as busy.
+// The whole pages that a cache's unfinished frees touch, sorted and disjoint. Returns nothing if
+// the cache no longer knows.
 std::optional<std::vector<Interval>> BusyPages(const Cache& cache, uint64_t page_size) {
   std::vector<Interval> frees;
   if (!cache.ListBusy(frees)) return std::nullopt;
@@ -78,15 +87,14 @@ std::optional<Placement> FindPlacement(Heap& heap, Cache& cache, const Placement
   Run run;
   std::unordered_set<const Block*> seen;
   const auto consider = [&](Block& seed) {
-    const auto vacant = [](const Block* block) {
-      return block != nullptr && block->index != nullptr;
-    };
-    if (seed.size < request.size && !vacant(seed.below) && !vacant(seed.above)) return;
+    if (seed.size < request.size && !IsVacantFor(seed.below, cache) &&
+        !IsVacantFor(seed.above, cache))
+      return;
     if (seen.contains(&seed) ||
         !Heap::MayPin(*seed.region, request.size, request.largest_segment) ||
         (request.whole_pages && !seed.region->paged))
       return;
-    run.Assign(seed, cache);
+    run.Assign(seed, cache, Bound(request.search, kReach));
     if (run.blocks().size() > 2) seen.insert(run.blocks().begin(), run.blocks().end());
     const uint64_t run_size = run.addresses().size();
     if (run_size < request.size) return;
@@ -103,30 +111,68 @@ std::optional<Placement> FindPlacement(Heap& heap, Cache& cache, const Placement
       }
     }
   };
-  heap.holes().ForEach(0, consider);
-  // A cache's own blocks have merged, so any other run has a settled one. Small ones are many, and
-  // seldom make the difference.
-  heap.settled().index(heap.IsSmall(request.size)).ForEach(request.size / 4, consider);
+  const auto scan = [&](const FreeIndex& index, uint64_t least_size) {
+    constexpr uint32_t kMostPerBin = 16;
+    constexpr uint32_t kMostSeeds = 64;
+    uint32_t seeds = 0;
+    index.Scan(least_size, Bound(request.search, kMostPerBin), [&](Block& seed) {
+      consider(seed);
+      return ++seeds < Bound(request.search, kMostSeeds) ? Verdict::kPassOver : Verdict::kEnough;
+    });
+  };
+  if (heap.range) {
+    scan(heap.holes(), 0);
+    // The scan may have stopped short of the holes that are large enough on their own.
+    if (Block* hole = heap.holes().Find(request.size, 1, false, [](const Block&) { return true; }))
+      consider(*hole);
+  }
+  // A cache's own blocks have merged, so any other run has a settled block. Small ones are many,
+  // and seldom make the difference.
+  scan(heap.settled().index(heap.IsSmall(request.size)), request.size / 4);
   return best;
 }
 
-std::vector<FreePages> FindFinishedPages(Heap& heap, uint64_t page_size) {
+std::optional<Placement> PlaceAbove(Heap& heap, const Block& block, uint64_t size,
+                                    uint64_t page_size) {
+  if (!IsVacantFor(block.above, heap.settled())) return std::nullopt;
+  Run run;
+  run.Assign(*block.above, heap.settled(), kReach);
+  return run.Place(block.end(), size, page_size);
+}
+
+std::vector<FreePages> FindFinishedPages(Heap& heap, uint64_t page_size, uint64_t bytes,
+                                         Search search) {
+  constexpr uint32_t kMostPerBin = 32;
   std::vector<FreePages> found;
-  heap.ForEachCache([&](Cache& cache) {
-    const auto busy = BusyPages(cache, page_size);
-    cache.index(false).ForEach(page_size, [&](Block& block) {
-      if (!block.region->paged) return;
+  heap.ForEachActiveCache(search, [&](Cache& cache) {
+    bool listed = false;
+    std::optional<std::vector<Interval>> busy;
+    uint64_t total = 0;
+    const auto add = [&](Block& block, uint64_t begin, uint64_t end) {
+      if (begin >= end) return;
+      found.push_back({&block, {begin, end}});
+      total += end - begin;
+    };
+    const auto add_finished = [&](Block& block) {
       uint64_t begin = RoundUp(block.address, page_size);
       const uint64_t end = RoundDown(block.end(), page_size);
+      if (!block.region->paged || begin >= end) return;
       if (!cache.Reached(block.epoch)) {
+        if (!std::exchange(listed, true)) busy = BusyPages(cache, page_size);
         if (!busy) return;
         for (auto taken = std::ranges::upper_bound(*busy, begin, {}, &Interval::end);
              taken != busy->end() && taken->begin < end; ++taken) {
-          if (begin < taken->begin) found.push_back({&block, {begin, taken->begin}});
+          add(block, begin, taken->begin);
           begin = taken->end;
         }
       }
-      if (begin < end) found.push_back({&block, {begin, end}});
+      add(block, begin, end);
+    };
+    cache.index(false).Scan(page_size, Bound(search, kMostPerBin), [&](Block& block) {
+      const uint64_t before = total;
+      add_finished(block);
+      if (total >= bytes) return Verdict::kEnough;
+      return total != before ? Verdict::kUsed : Verdict::kPassOver;
     });
   });
   // Within a block from the top down, which leaves its node valid while its pages are claimed.
@@ -136,9 +182,10 @@ std::vector<FreePages> FindFinishedPages(Heap& heap, uint64_t page_size) {
   return found;
 }
 
-std::vector<Block*> ClaimFinishedPages(Heap& heap, uint64_t page_size, uint64_t bytes) {
+std::vector<Block*> ClaimFinishedPages(Heap& heap, uint64_t page_size, uint64_t bytes,
+                                       Search search) {
   const std::vector<FreePages> found =
-      bytes != 0 ? FindFinishedPages(heap, page_size) : std::vector<FreePages>();
+      bytes != 0 ? FindFinishedPages(heap, page_size, bytes, search) : std::vector<FreePages>();
   std::vector<Block*> claimed;
   claimed.reserve(found.size());
   for (const auto& [block, addresses] : found) {

@@ -5,7 +5,9 @@
 #include <map>
 #include <optional>
 #include <vector>
+#include "core/allocator/address_limits.h"
 #include "core/allocator/statistics.h"
+#include "core/stream/capture.h"
 
 namespace polydev::core {
 namespace {
@@ -55,6 +57,16 @@ std::string Figures(const Shortage& shortage) {
   return text;
 }
 
+// Names a limit of the process that is below the memory and may be what refused the request.
+std::optional<std::string> UlimitAdvice(const Arena& arena, uint64_t total) {
+  if (!arena.pinned && !arena.device.is_host()) return std::nullopt;
+  const uint64_t addresses = ProcessLimit(RLIMIT_AS);
+  const uint64_t data = ProcessLimit(RLIMIT_DATA);
+  if (std::min(addresses, data) >= total) return std::nullopt;
+  return Concat("Raise `ulimit ", addresses <= data ? "-v" : "-d", "`, which gives this process ",
+                FormatBytes(std::min(addresses, data)));
+}
+
 std::vector<std::string> Advice(const Shortage& shortage, const Arena& arena) {
   const polydev_memory_stats& stats = shortage.stats;
   const uint64_t total = shortage.driver ? shortage.driver->total : UINT64_MAX;
@@ -67,13 +79,22 @@ std::vector<std::string> Advice(const Shortage& shortage, const Arena& arena) {
   if (limited) advice.emplace_back("Raise the limit in POLYDEV_ALLOCATOR");
   if (limited && shortage.bytes > stats.limit) return {advice[0] + ", or ask for less"};
 
+  const std::optional<std::string> ulimit = UlimitAdvice(arena, total);
+  if (ulimit) advice.push_back(*ulimit);
+
   if (shortage.timed_out)
     advice.emplace_back(
         "The work that uses the pending memory did not end within POLYDEV_TIMEOUT; see what holds "
         "up its stream");
-  if (!FreePermit(arena.device).granted() && shortage.scattered != 0)
-    return {
-        "The cache cannot be given back while the driver captures; empty it before the capture"};
+  if (!FreePermit(arena.device).granted() && shortage.scattered != 0) {
+    if (shortage.timed_out)
+      return {
+          "The cache cannot be given back during a collective or a capture, and one did not end "
+          "within POLYDEV_TIMEOUT"};
+    if (Capture::AnyUnderWay())
+      return {
+          "The cache cannot be given back while the driver captures; empty it before the capture"};
+  }
   if (stats.pooled + stats.kept != 0)
     advice.emplace_back("Reset the graphs and release the pools that are no longer needed");
   const uint64_t room = limited ? stats.limit - std::min(stats.limit, stats.reserved) : free;
@@ -86,7 +107,7 @@ std::vector<std::string> Advice(const Shortage& shortage, const Arena& arena) {
   }
   // The driver needs a little for itself.
   if (const uint64_t others = total - std::min(total, free + stats.reserved);
-      shortage.driver && !limited && others > total / 16) {
+      shortage.driver && !limited && !ulimit && others > total / 16) {
     advice.push_back(
         Concat("Other processes or libraries hold ", FormatBytes(others), " of the device"));
   }

@@ -9,8 +9,8 @@
 
 namespace polydev::core {
 
-// With the figures, and only the advice that applies. `timed_out` is of the wait for pending
-// memory.
+// Throws the out-of-memory error, with the allocator's figures and only the advice that applies.
+// `timed_out` says that the wait for pending memory, or for the right to free, ran out of time.
 [[noreturn]] void FailOutOfMemory(Allocator& allocator, uint64_t bytes, std::string_view cause,
                                   bool timed_out);
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include "core/allocator/placement.h"
 
 namespace polydev::core {
@@ -12,19 +13,28 @@ namespace {
 
 constexpr uint64_t kSegmentStep = uint64_t{2} << 20;
 
-bool IsEmpty(const Region& region) {
+// Whether all of a segment is free, is lent to no pool, and is used by no work.
+bool IsIdle(const Region& region) {
   for (const Block* block = region.first; block != nullptr; block = block->above) {
-    if (block->state != Block::State::kFree || !block->cache->Reached(block->epoch)) return false;
+    if (block->state != Block::State::kFree || block->cache->heap().is_pool() ||
+        !block->cache->Reached(block->epoch))
+      return false;
   }
   return true;
 }
 
-// Largest first. They stay as they are only while the arena's lock is held.
-std::vector<Region*> EmptySegments(Heap& heap) {
+// Largest first. They stay idle only while the arena's lock is held. Among many segments, each
+// quick search goes on where the previous one stopped.
+std::vector<Region*> IdleSegments(Heap& heap, Search search) {
+  constexpr uint32_t kMostSegments = 512;
   std::vector<Region*> empty;
-  for (Region& region : heap.regions()) {
-    if (!region.paged && IsEmpty(region)) empty.push_back(&region);
+  std::list<Region>& regions = heap.regions();
+  auto region = regions.begin();
+  for (uint32_t left = Bound(search, kMostSegments); region != regions.end() && left != 0;
+       ++region, --left) {
+    if (!region->paged && IsIdle(*region)) empty.push_back(&*region);
   }
+  if (region != regions.end()) regions.splice(regions.end(), regions, regions.begin(), region);
   std::ranges::stable_sort(empty, std::greater(), &Region::size);
   return empty;
 }
@@ -35,13 +45,82 @@ Block* ClaimWhole(Heap& heap, const Region& region) {
 
 }  // namespace
 
-Block& Segmenter::Supply(Cache& cache, uint64_t size, bool exactly) {
-  Heap& heap = cache.heap();
-  const bool small = heap.IsSmall(size);
-  if (!exactly) {
-    size = std::min(RoundUp(size, kSegmentStep), arena_.largest_block);
-    ReturnBeforePeak(size);
+void Segmenter::NoteMiss(const Heap& heap) {
+  most_needed_ = std::max(most_needed_, arena_.ledger.allocated);
+  if (lagging() || arena_.main.range || arena_.main.regions().empty()) return;
+  // What a pool has borrowed cannot be returned either, however soon the device finishes.
+  bool lags = heap.is_pool();
+  arena_.main.ForEachActiveCache(
+      Search::kQuick, [&](const Cache& cache) { lags |= !cache.Reached(cache.latest_epoch()); });
+  if (lags) next_merge_ = arena_.ledger.allocations + kAllocationsPerMerge;
+}
+
+void Segmenter::StartAfresh() {
+  high_water_ = arena_.ledger.reserved;
+  most_needed_ = arena_.ledger.allocated;
+  next_merge_ = UINT64_MAX;
+}
+
+uint64_t Segmenter::RoomySize(uint64_t size) const {
+  // The unused end of the newest segment is waste, so the share must be small. The ends of all the
+  // others are waste too, so segments must be few, and hold a whole number of blocks of this size.
+  const uint64_t room = arena_.capacity - std::min(arena_.capacity, arena_.ledger.reserved);
+  const uint64_t share =
+      std::min({std::max(most_needed_, arena_.ledger.allocated + size) / 8, LargestShared(),
+                arena_.largest_block, RoundDown(room, kSegmentStep)});
+  return std::max<uint64_t>(share / size, 1) * size;
+}
+
+bool Segmenter::PayForReturn() {
+  const uint64_t now = arena_.ledger.allocations;
+  const uint64_t paid_until = std::max(paid_until_, now) + kAllocationsPerReturn;
+  if (paid_until > now + kBudget * kAllocationsPerReturn) return false;
+  paid_until_ = paid_until;
+  return true;
+}
+
+void Segmenter::MergeIdle() {
+  std::vector<Block*> doomed;
+  uint64_t bytes = 0;
+  {
+    const std::lock_guard guard(arena_.lock);
+    next_merge_ = arena_.ledger.allocations + kAllocationsPerMerge;
+    if (!arena_.may_free) return;
+    const uint64_t most = std::min(LargestShared(), arena_.largest_block);
+    const std::vector<Region*> idle = IdleSegments(arena_.main, Search::kQuick);
+    std::vector<Region*> chosen;
+    for (Region* region : idle | std::views::reverse) {
+      if (region->small || bytes + region->size > most) continue;
+      chosen.push_back(region);
+      bytes += region->size;
+    }
+    // Each merge leaves fewer segments, so a cyclic job soon stops paying for merges.
+    if (chosen.size() < 2 || bytes < arena_.ledger.reserved / 20 || !PayForReturn()) return;
+    doomed.reserve(chosen.size());
+    for (const Region* region : chosen) doomed.push_back(ClaimWhole(arena_.main, *region));
   }
+  Return(doomed);
+  try {
+    Block& merged = AddSegment(arena_.main.settled(), bytes, false);
+    const std::lock_guard guard(arena_.lock);
+    arena_.main.Give(merged);
+  } catch (const Error& error) {
+    if (error.status() != POLYDEV_OUT_OF_MEMORY) throw;  // Otherwise the cache is only smaller.
+  }
+}
+
+Block& Segmenter::Supply(Cache& cache, uint64_t size, Fit fit) {
+  const bool small = cache.heap().IsSmall(size);
+  if (fit == Fit::kExact) return AddSegment(cache, size, small);
+  if (const std::lock_guard guard(arena_.lock); fit == Fit::kRoomy && lagging() && !small)
+    size = RoomySize(size);
+  size = std::min(RoundUp(size, kSegmentStep), arena_.largest_block);
+  ReturnBeforePeak(size);
+  return AddSegment(cache, size, small);
+}
+
+Block& Segmenter::AddSegment(Cache& cache, uint64_t size, bool small) {
+  Heap& heap = cache.heap();
   {
     const std::lock_guard guard(arena_.lock);
     arena_.RequireRoom(size);
@@ -50,7 +129,6 @@ Block& Segmenter::Supply(Cache& cache, uint64_t size, bool exactly) {
   try {
     const std::lock_guard guard(arena_.lock);
     Block& block = heap.AddRegion({.address = address, .size = size, .small = small}, cache);
-    heap.segment_bytes += size;
     arena_.ledger.SetReserved(arena_.ledger.reserved + size);
     ++arena_.ledger.segment_operations;
     high_water_ = std::max(high_water_, arena_.ledger.reserved);
@@ -68,13 +146,10 @@ void Segmenter::ReturnBeforePeak(uint64_t size) {
     const std::lock_guard guard(arena_.lock);
     uint64_t needed = arena_.ledger.reserved + size;
     if (needed <= high_water_) return;
-    const uint64_t now = arena_.ledger.allocations;
-    const std::vector<Region*> empty = EmptySegments(arena_.main);
+    const std::vector<Region*> empty = IdleSegments(arena_.main, Search::kQuick);
     doomed.reserve(empty.size());
     for (const Region* region : empty) {
-      const uint64_t paid_until = std::max(paid_until_, now) + kAllocationsPerReturn;
-      if (needed <= high_water_ || paid_until > now + kBudget * kAllocationsPerReturn) break;
-      paid_until_ = paid_until;
+      if (needed <= high_water_ || !PayForReturn()) break;
       needed -= region->size;
       doomed.push_back(ClaimWhole(arena_.main, *region));
     }
@@ -86,7 +161,7 @@ void Segmenter::Release(Heap& heap) {
   std::vector<Block*> doomed;
   {
     const std::lock_guard guard(arena_.lock);
-    const std::vector<Region*> empty = EmptySegments(heap);
+    const std::vector<Region*> empty = IdleSegments(heap, Search::kComplete);
     doomed.reserve(empty.size());
     for (const Region* region : empty) doomed.push_back(ClaimWhole(heap, *region));
   }
@@ -109,7 +184,6 @@ void Segmenter::Return(std::span<Block* const> segments) {
       heap.Give(*whole);
       continue;
     }
-    heap.segment_bytes -= whole->size;
     arena_.ledger.reserved -= whole->size;
     ++arena_.ledger.segment_operations;
     heap.RemoveRegion(*whole);
@@ -136,6 +210,7 @@ uint64_t Segmenter::DriverAllocate(uint64_t size) const {
 }
 
 void Segmenter::DriverFree(uint64_t address, uint64_t size) const {
+  Arena::RequireNoExit();
   Device& device = arena_.device;
   if (!arena_.pinned) {
     device.Check(device.hooks().mem_free(device.handle(), address, size), "mem_free");

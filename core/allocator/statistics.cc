@@ -6,7 +6,7 @@
 namespace polydev::core {
 namespace {
 
-void AddBlocks(Heap& heap, uint64_t pool, std::vector<polydev_memory_block>& blocks) {
+void AddBlocks(Heap& heap, std::vector<polydev_memory_block>& blocks) {
   for (const Region& region : heap.regions()) {
     for (const Block* block = region.first; block != nullptr; block = block->above) {
       // Another thread is changing a claimed block's memory just now.
@@ -20,7 +20,7 @@ void AddBlocks(Heap& heap, uint64_t pool, std::vector<polydev_memory_block>& blo
                         .address = block->address,
                         .bytes = block->size,
                         .region = region.address,
-                        .pool = pool,
+                        .pool = block->cache->heap().pool_id(),
                         .requested = live ? block->requested : 0,
                         .stream = live ? block->stream : 0});
     }
@@ -30,7 +30,7 @@ void AddBlocks(Heap& heap, uint64_t pool, std::vector<polydev_memory_block>& blo
 }  // namespace
 
 polydev_memory_stats ReadStats(Allocator& allocator) {
-  allocator.Poll(false);
+  allocator.CollectHeld(Search::kQuick);
   Arena& arena = allocator.arena();
   const std::lock_guard guard(arena.lock);
   const Ledger& ledger = arena.ledger;
@@ -43,16 +43,14 @@ polydev_memory_stats ReadStats(Allocator& allocator) {
       .reserved = ledger.reserved,
       .peak_reserved = ledger.peak_reserved,
       .deferred = ledger.deferred,
+      .pooled = ledger.pooled,
       .kept = ledger.kept,
       .limit = arena.limit,
       .allocations = ledger.allocations,
       .page_operations = ledger.page_operations,
       .segment_operations = ledger.segment_operations,
   };
-  for (auto& [id, pool] : arena.pools) {
-    if (!pool.Abandoned()) stats.pooled += pool.page_bytes + pool.segment_bytes;
-  }
-  arena.main.ForEachCache([&](Cache& cache) {
+  arena.main.ForEachActiveCache(Search::kComplete, [&](Cache& cache) {
     stats.largest_free = std::max(
         {stats.largest_free, cache.index(false).LargestSize(), cache.index(true).LargestSize()});
   });
@@ -78,13 +76,12 @@ void ResetPeaks(Device& device, uint32_t flags) {
 std::vector<polydev_memory_block> Snapshot(Allocator& allocator) {
   Arena& arena = allocator.arena();
   arena.device.RequireCallable();
-  allocator.Poll(true);
+  allocator.PollAll();
   std::vector<polydev_memory_block> blocks;
   {
     const std::lock_guard guard(arena.lock);
-    AddBlocks(arena.main, 0, blocks);
-    AddBlocks(arena.uncached, 0, blocks);
-    for (auto& [id, pool] : arena.pools) AddBlocks(pool, id, blocks);
+    AddBlocks(arena.main, blocks);
+    AddBlocks(arena.uncached, blocks);
   }
   std::ranges::sort(blocks, {}, &polydev_memory_block::address);
   return blocks;

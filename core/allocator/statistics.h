@@ -12,11 +12,12 @@ namespace polydev::core {
 // Without the pinned figures, which are another allocator's.
 polydev_memory_stats ReadStats(Allocator& allocator);
 
-// With them.
+// With the pinned figures.
 polydev_memory_stats ReadStats(Device& device);
 
 void ResetPeaks(Device& device, uint32_t flags);
 
+// Every block that has memory, by address.
 std::vector<polydev_memory_block> Snapshot(Allocator& allocator);
 
 struct MemoryInfo {

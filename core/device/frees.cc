@@ -14,7 +14,7 @@ struct State {
   Lock lock;
   std::atomic<int> pauses = 0;
   std::atomic<int> permits = 0;
-  std::vector<std::function<void()>> put_off;  // It needs the lock, as does the end of a pause.
+  std::vector<std::function<void()>> put_off;  // Guarded by `lock`, as is the end of a pause.
 };
 
 struct Slot : PerProcess<State> {
@@ -67,6 +67,15 @@ FreePermit::FreePermit(Device& device) : device_(device) {
 
 FreePermit::~FreePermit() {
   if (granted_) --StateOf(device_).permits;
+}
+
+bool AwaitFreeing(Device& device, const Deadline& deadline) {
+  const State& state = StateOf(device);
+  for (Backoff backoff; !deadline.Expired(); backoff.Pause()) {
+    if (state.pauses == 0) return true;
+    device.RequireUsable();
+  }
+  return false;
 }
 
 void WhenFreeingIsAllowed(Device& device, std::function<void()> free) noexcept {

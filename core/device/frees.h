@@ -1,14 +1,20 @@
-// Putting off the hooks that free or unmap. In real drivers those wait for the whole device, which
-// breaks a capture.
+// Putting off the hooks that free or unmap.
+//
+// In real drivers those hooks wait for the whole device. That breaks a capture, and it deadlocks
+// with a collective whose other ranks the same thread has yet to start. So captures and collectives
+// pause a device's frees. Whoever wants to free asks for a permit, and without one does without,
+// leaves the free for later, or waits for the pause to end.
 #ifndef POLYDEV_CORE_DEVICE_FREES_H_
 #define POLYDEV_CORE_DEVICE_FREES_H_
 
 #include <functional>
+#include "core/base/wait.h"
 #include "core/device/device.h"
 
 namespace polydev::core {
 
-// While any exists, the device frees nothing. The last one runs what was put off.
+// While any of these exists, the device frees nothing. The last one to go runs what was put off.
+// Allocations may be waiting for that, so a pause must end without their threads' help.
 class FreesPaused {
  public:
   // Waits for the frees that are under way.
@@ -22,7 +28,7 @@ class FreesPaused {
   const uint32_t generation_ = Generation();
 };
 
-// If it is granted, no pause begins while it exists.
+// The right to free. It is refused during a pause, and no pause begins while a granted one exists.
 class FreePermit {
  public:
   explicit FreePermit(Device& device);
@@ -36,6 +42,10 @@ class FreePermit {
   Device& device_;
   bool granted_;
 };
+
+// Waits until the device's frees are not paused. Returns false if the deadline has come. Another
+// pause may begin at any moment, so the caller still needs a permit. Hold no lock meanwhile.
+bool AwaitFreeing(Device& device, const Deadline& deadline);
 
 // Runs `free`, which must not throw, now or when the device's pauses have ended.
 void WhenFreeingIsAllowed(Device& device, std::function<void()> free) noexcept;

@@ -1,4 +1,7 @@
-// The memory of one graph, or of those that share it, and the order of their replays.
+// The memory of one graph, or of all graphs that were captured with the same pool id.
+//
+// Graphs that share a pool may keep their scratch at the same addresses, so their replays must not
+// overlap. This class therefore also makes those replays take turns.
 #ifndef POLYDEV_CORE_GRAPH_SHARED_POOL_H_
 #define POLYDEV_CORE_GRAPH_SHARED_POOL_H_
 
@@ -10,7 +13,7 @@ namespace polydev::core {
 
 class SharedPool {
  public:
-  // With the id 0 it is a new one.
+  // Returns the device's pool with that id. The id 0 always gives a new pool.
   static std::shared_ptr<SharedPool> Of(Device& device, uint64_t id);
 
   explicit SharedPool(Device& device) : memory_(MakeRef<Pool>(device)) {}
@@ -25,7 +28,7 @@ class SharedPool {
     try {
       replay();
     } catch (const std::exception&) {
-      turns_.Leave(stream);  // A part of it may have been queued.
+      turns_.Leave(stream);  // A part of the replay may have been queued.
       throw;
     }
     turns_.Leave(stream);
