@@ -1,4 +1,6 @@
-// Messages between hosts, through a plugin, so that the core links no network library.
+// The transport for ranks on several hosts. The plugin `gloo` carries the messages, so that the
+// core links no network library. The plugin copies each message. To bound that memory, a message is
+// sent only after the peer's previous one has been flushed.
 
 #include <polydev/tables/transport.h>
 #include "core/base/process.h"
@@ -69,7 +71,7 @@ class PluginTransport final : public Transport {
   }
 
   void Drop(uint32_t peer) override { Succeeded(peer, table_.drop(mesh_, peer)); }
-  // A peer that has ended may well have got it all.
+  // A peer that has gone counts as flushed: it may have received everything, and then exited.
   bool Flushed(uint32_t peer) override {
     return Succeeded(peer, table_.flush(mesh_, peer)) || gone_[peer];
   }
@@ -81,6 +83,7 @@ class PluginTransport final : public Transport {
   }
 
  private:
+  // Returns whether a hook has succeeded. Any failure but "not ready" means that the peer has gone.
   bool Succeeded(uint32_t peer, polydev_status status) {
     if (status != POLYDEV_OK && status != POLYDEV_NOT_READY)
       gone_[peer] = "has died, failed or left the group (" + TakeHookReport(status) + ")";

@@ -15,7 +15,8 @@ using Half = _Float16;
 using Half = __fp16;
 #endif
 
-// Each format gives the type in which it accumulates.
+// A format describes an element type: how an element is `Stored`, the type `Sum` in which elements
+// are combined, and the conversions between the two.
 template <class T, class Wide = T>
 struct Plain {
   using Stored = T;
@@ -30,7 +31,7 @@ struct Bool : Plain<uint8_t> {
 
 struct Bfloat16 : Plain<uint16_t, float> {
   static float Load(uint16_t value) { return std::bit_cast<float>(uint32_t{value} << 16); }
-  // To the nearest, and to the even one at a tie.
+  // Rounds to the nearest value, and to the even one at a tie. A NaN stays a NaN.
   static uint16_t Store(float sum) {
     const auto bits = std::bit_cast<uint32_t>(sum);
     return static_cast<uint16_t>(sum != sum ? bits >> 16 | 0x40
@@ -66,7 +67,8 @@ template <uint32_t kReduction, class Sum>
   }
 }
 
-// With local arrays of a fixed length the compiler can use vectors, whatever overlaps.
+// Reduces kCount elements. The sums go to a local array of a fixed length, so the compiler can use
+// vectors even though the output may be an input.
 template <class Format, uint32_t kReduction, size_t kCount>
 [[gnu::always_inline]] inline void ReduceBlock(std::byte* output, const auto& inputs,
                                                size_t offset) {
@@ -99,8 +101,8 @@ template <class Format, uint32_t kReduction>
   constexpr size_t kWidth = sizeof(typename Format::Stored);
   constexpr size_t kBlock = 256 / sizeof(typename Format::Sum);
   size_t done = 0;
-  if constexpr (std::is_same_v<typename Format::Sum,
-                               float>) {  // Two ranks' sums stay in registers.
+  // The commonest case, two ranks' floats, has a loop whose sums stay in registers.
+  if constexpr (std::is_same_v<typename Format::Sum, float>) {
     for (const std::array two = {inputs.front(), inputs.back()};
          inputs.size() == 2 && done + 8 <= count; done += 8)
       ReduceBlock<Format, kReduction, 8>(output, two, done * kWidth);
@@ -126,7 +128,8 @@ Reducer Choose() {
   };
 }
 
-// Integers wrap around as unsigned ones, but their average is that of the exact sum.
+// Sums and products use the format `Wrapping`, and averages the format `Exact`. So integers wrap
+// around as unsigned ones do, but their average is that of the exact sum.
 template <class Format, class Wrapping = Format, class Exact = Format>
 Reducer ChooseReal(uint32_t reduction) {
   switch (reduction) {
@@ -194,7 +197,7 @@ Reducer ReducerFor(uint32_t type, uint32_t reduction) {
     case POLYDEV_FLOAT64: return ChooseReal<Plain<double>>(reduction);
     case POLYDEV_COMPLEX64: return ChooseComplex<float>(reduction);
     case POLYDEV_COMPLEX128: return ChooseComplex<double>(reduction);
-    default:
+    default:  // For bools, SUM and MAX are "or", and PROD and MIN are "and".
       return reduction == POLYDEV_REDUCTION_SUM || reduction == POLYDEV_REDUCTION_MAX
                  ? Choose<Bool, POLYDEV_REDUCTION_MAX>()
                  : Choose<Bool, POLYDEV_REDUCTION_MIN>();

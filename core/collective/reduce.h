@@ -8,15 +8,17 @@
 
 namespace polydev::core {
 
+// The bytes of one element.
 uint32_t WidthOf(uint32_t type);
-// These three take any number.
+// These three accept any number, valid or not.
 const char* TypeName(uint32_t type);
 const char* ReductionName(uint32_t reduction);
 bool CanReduce(uint32_t type, uint32_t reduction);
 
-// Combines `count` elements of each input, in the inputs' order. The output may be one of them.
+// Combines `count` elements of each input, in the inputs' order. The output may be one of the
+// inputs. A bool is true unless it is 0, and the result for bools is 0 or 1.
 using Reducer = void (*)(std::byte* output, std::span<const std::byte* const> inputs, size_t count);
-// With the widest vectors that the processor has.
+// Returns the reducer that suits this processor. CanReduce must hold for the arguments.
 Reducer ReducerFor(uint32_t type, uint32_t reduction);
 
 }  // namespace polydev::core

@@ -1,134 +1,110 @@
-// Each ordered pair of ranks has a ring of headers, which hold the smallest payloads too. Larger
-// ones lie in buffers that the two ranks share. A receiver keeps the buffer that it has just read,
-// and gives back another: writing to memory that its own cache holds takes half as long.
+// The transport for ranks on one host.
 //
-// A rank is alive while it holds a lock on its byte of the memory's file, which the kernel drops
-// however it ends.
+// The first rank makes a file in memory, and hands its descriptor to the others over a local
+// socket. The file has no name, so it is not in /dev/shm, and nothing is left behind. It holds a
+// Farewell for each rank, a Ring for each ordered pair of ranks, and the pairs' buffers (see
+// ring.h).
+//
+// Each rank locks one byte of the file. The kernel drops that lock however the rank ends, so the
+// others can tell a dead rank from a slow one.
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include "core/base/process.h"
 #include "core/base/text.h"
+#include "core/collective/ring.h"
 #include "core/collective/socket.h"
 #include "core/collective/transport.h"
 
 namespace polydev::core {
 namespace {
 
-constexpr size_t kSlots = 4;
-constexpr size_t kLine = 128;  // Processors fetch cache lines in pairs.
-
-struct alignas(kLine) Farewell {
+// Why a rank has given up, for the other ranks' errors.
+struct alignas(Ring::kLine) Farewell {
   std::atomic<uint32_t> said;
-  std::array<char, 4 * kLine - 4> why;
+  std::array<char, 4 * Ring::kLine - 4> why;
 };
 
-constexpr uint32_t kInSlot = UINT32_MAX;  // As a header's place. Any other is a buffer's number.
+// Where things lie in the file.
+struct Layout {
+  size_t rings_offset() const { return ranks * sizeof(Farewell); }
+  size_t buffers_offset() const {
+    return ((rings_offset() + ranks * ranks * sizeof(Ring)) / 4096 + 1) * 4096;
+  }
+  size_t pair_size() const { return RingPair::kBuffers * chunk; }
+  size_t size() const { return buffers_offset() + ranks * (ranks - 1) / 2 * pair_size(); }
 
-struct alignas(kLine) Slot {
-  Header header;
-  std::array<std::byte, 64 - sizeof(Header)> payload;
+  size_t ranks;
+  size_t chunk;
 };
 
-struct Ring {
-  std::array<Slot, kSlots> slots;
-  // The receiver writes these: its count, and the buffer that it gives back for each slot.
-  alignas(kLine) std::atomic<uint32_t> dropped;
-  std::array<uint32_t, kSlots> returned;
-};
+// The best chunk is large enough to hide a message's hand-over, and small enough that a rank's
+// buffers stay in its cache. `ulimit -f` applies to a file in memory too, and the kernel ends a
+// process that exceeds it, so a low limit gets smaller chunks.
+Layout ChooseLayout(size_t ranks, uint64_t file_size_limit) {
+  constexpr size_t kSmallestChunk = 256;
+  Layout layout = {ranks, std::clamp<size_t>(std::bit_floor((256 << 10) / ranks), 4096, 65536)};
+  while (layout.size() > file_size_limit && layout.chunk > kSmallestChunk) layout.chunk /= 2;
+  if (layout.size() > file_size_limit)
+    Fail(POLYDEV_UNAVAILABLE, "the group needs ", FormatBytes(layout.size()),
+         " of shared memory, but the first rank's limit on the size of a file is ",
+         FormatBytes(file_size_limit), "; raise it with `ulimit -f`");
+  return layout;
+}
 
-// Large enough to hide the hand-over, and small enough that a rank's rings stay in its cache.
-size_t ChunkFor(uint32_t ranks) {
-  return std::clamp<size_t>(std::bit_floor((size_t{256} << 10) / ranks), 4096, 65536);
+uint64_t FileSizeLimit() {
+  rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
 }
 
 class SharedMemory final : public Transport {
  public:
-  explicit SharedMemory(const Membership& members)
-      : rank_(members.rank), ranks_(members.size()), chunk_(ChunkFor(ranks_)), peers_(ranks_) {}
+  SharedMemory(uint32_t rank, Layout layout) : rank_(rank), layout_(layout), peers_(layout.ranks) {}
   ~SharedMemory() override {
-    if (memory_ != nullptr && generation_ == Generation()) munmap(memory_, size());
+    if (memory_ != nullptr && generation_ == Generation()) munmap(memory_, layout_.size());
   }
 
-  size_t size() const { return BuffersAt() + size_t{ranks_} * (ranks_ - 1) * kSlots * chunk_; }
-
   void Attach(const Descriptor& file) {
-    void* memory = mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    void* memory = mmap(nullptr, layout_.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (memory == MAP_FAILED)
-      Fail(POLYDEV_OUT_OF_MEMORY, "cannot map ", FormatBytes(size()),
+      Fail(POLYDEV_OUT_OF_MEMORY, "cannot map ", FormatBytes(layout_.size()),
            " of shared memory: ", SystemMessage(errno));
     memory_ = static_cast<std::byte*>(memory);
-    madvise(memory, size(), MADV_DONTFORK);
-    // A lock belongs to an opening of the file, and all ranks share the one that was handed round.
+    madvise(memory, layout_.size(), MADV_DONTFORK);
+    // A lock belongs to one opening of the file. All ranks share the opening that was handed round,
+    // so each rank opens the file again.
     own_file_ = {open(Concat("/proc/self/fd/", file.get()).c_str(), O_RDWR | O_CLOEXEC),
                  "open the shared memory again"};
     flock lock = LockOf(rank_);
     if (fcntl(own_file_.get(), F_OFD_SETLK, &lock) != 0)
       Fail(POLYDEV_FAILED, "cannot lock the shared memory: ", SystemMessage(errno));
-    auto* rings = reinterpret_cast<Ring*>(memory_ + ranks_ * sizeof(Farewell));
-    for (size_t other = 0; other < ranks_; ++other) {
-      if (other == rank_) continue;
-      const size_t high = std::max<size_t>(other, rank_);
-      const size_t pair = high * (high - 1) / 2 + std::min<size_t>(other, rank_);
-      Peer& peer =
-          peers_[other] = {&rings[rank_ * size_t{ranks_} + other], &rings[other * ranks_ + rank_],
-                           memory_ + BuffersAt() + pair * 2 * kSlots * chunk_};
-      for (uint32_t i = 0; i < kSlots; ++i) peer.free.push_back(rank_ < other ? i : kSlots + i);
+    auto* rings = reinterpret_cast<Ring*>(memory_ + layout_.rings_offset());
+    for (size_t peer = 0; peer < layout_.ranks; ++peer) {
+      if (peer == rank_) continue;
+      const size_t high = std::max(peer, rank_);
+      const size_t pair = high * (high - 1) / 2 + std::min(peer, rank_);
+      peers_[peer] = {rings[rank_ * layout_.ranks + peer], rings[peer * layout_.ranks + rank_],
+                      memory_ + layout_.buffers_offset() + pair * layout_.pair_size(),
+                      layout_.chunk, rank_ < peer};
     }
   }
 
   const char* name() const override { return "shared_memory"; }
-  size_t chunk() const override { return chunk_; }
+  size_t chunk() const override { return layout_.chunk; }
 
-  bool Send(uint32_t to, const Header& header, const std::byte* payload, size_t size) override {
-    Peer& peer = peers_[to];
-    if (peer.sent - peer.known_dropped == kSlots && !peer.TakeBack()) return false;
-    Slot& slot = peer.out->slots[peer.sent % kSlots];
-    uint32_t place = kInSlot;
-    if (size > slot.payload.size()) {
-      place = peer.free.back();
-      peer.free.pop_back();
-      std::memcpy(peer.buffers + place * chunk_, payload, size);
-    } else if (size != 0) {
-      std::memcpy(slot.payload.data(), payload, size);
-    }
-    slot.header.place = place;
-    slot.header.what = header.what;
-    slot.header.count = header.count;
-    slot.header.bytes = header.bytes;
-    std::atomic_ref(slot.header.ready).store(++peer.sent, std::memory_order_release);
-    return true;
+  bool Send(uint32_t peer, const Header& header, const std::byte* payload, size_t size) override {
+    return peers_[peer].Send(header, payload, size);
   }
-
-  const Header* Peek(uint32_t from) override {
-    const Peer& peer = peers_[from];
-    Header& header = peer.oldest().header;
-    return std::atomic_ref(header.ready).load(std::memory_order_acquire) == peer.dropped + 1
-               ? &header
-               : nullptr;
+  const Header* Peek(uint32_t peer) override { return peers_[peer].Peek(); }
+  const std::byte* Payload(uint32_t peer, const Header& /*oldest*/) override {
+    return peers_[peer].Payload();
   }
-
-  const std::byte* Payload(uint32_t from, const Header& oldest) override {
-    const Peer& peer = peers_[from];
-    return oldest.place == kInSlot ? peer.oldest().payload.data()
-                                   : peer.buffers + oldest.place * chunk_;
-  }
-
-  void Drop(uint32_t from) override {
-    Peer& peer = peers_[from];
-    uint32_t place = peer.oldest().header.place;
-    if (place != kInSlot && peer.free.empty()) peer.TakeBack();
-    if (place != kInSlot && !peer.free.empty()) {
-      std::swap(place, peer.free.front());
-      std::ranges::rotate(peer.free, peer.free.begin() + 1);
-    }
-    peer.in->returned[peer.dropped % kSlots] = place;
-    peer.in->dropped.store(++peer.dropped, std::memory_order_release);
-  }
+  void Drop(uint32_t peer) override { peers_[peer].Drop(); }
 
   std::optional<std::string> WhyGone(uint32_t peer) override {
     flock lock = LockOf(peer);
@@ -145,46 +121,19 @@ class SharedMemory final : public Transport {
   }
 
  private:
-  // The counts wrap around.
-  struct Peer {
-    Slot& oldest() const { return in->slots[dropped % kSlots]; }
-
-    // Returns whether it has dropped any message since the last call.
-    bool TakeBack() {
-      const uint32_t before = known_dropped;
-      for (const uint32_t now = out->dropped.load(std::memory_order_acquire); known_dropped != now;
-           ++known_dropped) {
-        if (const uint32_t place = out->returned[known_dropped % kSlots]; place != kInSlot)
-          free.insert(free.begin(), place);
-      }
-      return known_dropped != before;
-    }
-
-    Ring* out;
-    Ring* in;
-    std::byte* buffers;
-    uint32_t sent;
-    uint32_t known_dropped;  // Of those.
-    uint32_t dropped;
-    std::vector<uint32_t> free;  // This rank's buffers. The last is the one that it has read last.
-  };
-
-  static flock LockOf(uint32_t rank) {
-    return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = rank, .l_len = 1};
+  static flock LockOf(size_t rank) {
+    return {
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(rank), .l_len = 1};
   }
 
-  size_t BuffersAt() const {
-    return (ranks_ * (sizeof(Farewell) + ranks_ * sizeof(Ring)) / 4096 + 1) * 4096;
-  }
-  Farewell& FarewellOf(uint32_t rank) const { return reinterpret_cast<Farewell*>(memory_)[rank]; }
+  Farewell& FarewellOf(size_t rank) const { return reinterpret_cast<Farewell*>(memory_)[rank]; }
 
   const uint32_t generation_ = Generation();
-  const uint32_t rank_;
-  const uint32_t ranks_;
-  const size_t chunk_;
+  const size_t rank_;
+  const Layout layout_;
   std::byte* memory_ = nullptr;
   Descriptor own_file_;
-  std::vector<Peer> peers_;
+  std::vector<RingPair> peers_;
 };
 
 void HandOut(const Descriptor& listener, const Descriptor& file, const Membership& members) {
@@ -203,19 +152,22 @@ void HandOut(const Descriptor& listener, const Descriptor& file, const Membershi
 
 std::unique_ptr<Transport> ConnectBySharedMemory(Bootstrap& bootstrap) {
   const Membership& members = bootstrap.members();
-  auto transport = std::make_unique<SharedMemory>(members);
-  const Endpoint endpoint = {"", "memory." + FormatHex(bootstrap.Gather(RandomNumber())[0])};
+  // Only the first rank's values count, since only that rank makes the file and listens.
+  const auto [token, limit] = bootstrap.Gather(std::array{RandomNumber(), FileSizeLimit()})[0];
+  const Layout layout = ChooseLayout(members.size(), limit);
+  auto transport = std::make_unique<SharedMemory>(members.rank, layout);
+  const Endpoint endpoint = {"", "memory." + FormatHex(token)};
   Descriptor file;
   Descriptor listener;
   Descriptor connection;
   bootstrap.Together([&] {
     if (members.rank != 0) return;
     file = {memfd_create("polydev-group", MFD_CLOEXEC), "make shared memory"};
-    if (ftruncate(file.get(), static_cast<off_t>(transport->size())) != 0)
+    if (ftruncate(file.get(), static_cast<off_t>(layout.size())) != 0)
       Fail(POLYDEV_OUT_OF_MEMORY, "cannot make shared memory: ", SystemMessage(errno));
     listener = Listen(endpoint);
   });
-  // All have connected before rank 0 accepts, so it never waits for one that has died.
+  // Every rank connects before rank 0 accepts, so rank 0 never waits for a rank that has died.
   bootstrap.Together([&] {
     if (members.rank != 0) connection = TryConnect(endpoint, Deadline(members.timeout_ns));
     if (members.rank != 0 && !connection)

@@ -1,5 +1,4 @@
-// Ordered messages between the ranks of a group, for the host engine. No call blocks, and all come
-// from one thread at a time.
+// Messages between the ranks of a group, for the host engine.
 #ifndef POLYDEV_CORE_COLLECTIVE_TRANSPORT_H_
 #define POLYDEV_CORE_COLLECTIVE_TRANSPORT_H_
 
@@ -12,8 +11,8 @@
 
 namespace polydev::core {
 
-// What starts each message. It says which operation the sender is in, so the checks across ranks
-// cost no further message.
+// The start of each message. A header says which operation the sender is in, so comparing the
+// ranks' operations costs no further message.
 struct Header {
   static uint64_t What(uint64_t kind, uint64_t type, uint64_t reduction, uint64_t root) {
     return kind | type << 8 | reduction << 16 | root << 32;
@@ -26,39 +25,43 @@ struct Header {
     return what == other.what && count == other.count && bytes == other.bytes;
   }
 
-  uint32_t ready;  // This and `place` are the transport's own.
+  uint32_t ready;  // Only the transport sets `ready` and `place`.
   uint32_t place;
   uint64_t what;
   uint64_t count;
-  uint64_t bytes;  // Of all the messages of this flow.
+  uint64_t bytes;  // The payloads' total, over all messages of the flow.
 };
 
+// Carries messages from each rank to each other rank, in order. A message is a Header and at most
+// one chunk of payload. No function blocks, and only one thread calls at a time.
 class Transport {
  public:
   virtual ~Transport() = default;
 
   virtual const char* name() const = 0;
-  // The most bytes after a header. It is the same on every rank, and a multiple of 16.
+  // The largest payload. It is the same on every rank, and a multiple of 16.
   virtual size_t chunk() const = 0;
 
-  // False if there is no room yet.
+  // Returns false if there is no room for the message yet.
   virtual bool Send(uint32_t peer, const Header& header, const std::byte* payload, size_t size) = 0;
-  // The peer's oldest message, or null.
+  // Returns the header of the peer's oldest message, or null if no message has come.
   virtual const Header* Peek(uint32_t peer) = 0;
   virtual const std::byte* Payload(uint32_t peer, const Header& oldest) = 0;
+  // Discards the peer's oldest message.
   virtual void Drop(uint32_t peer) = 0;
-  // Whether what was sent would arrive even if this process ended.
+  // Whether the messages sent to the peer would arrive even if this process ended now.
   virtual bool Flushed(uint32_t /*peer*/) { return true; }
 
-  // Why no more will come from the peer, as the rest of a sentence. It may be slow.
+  // Why no more messages will come from the peer, in words that follow "rank 2 ". Returns nothing
+  // while the peer is there. It may make a system call.
   virtual std::optional<std::string> WhyGone(uint32_t peer) = 0;
-  // Tells the others that this rank has given up.
+  // Tells the other ranks that this one has given up.
   virtual void Leave(const std::string& why) noexcept = 0;
 };
 
-// For ranks on one host. The memory has no name, so none can be left behind.
+// All ranks call the same one of these together: the first if they are on one host, and otherwise
+// the second, which uses the plugin `gloo`.
 std::unique_ptr<Transport> ConnectBySharedMemory(Bootstrap& bootstrap);
-// Through the plugin `gloo`.
 std::unique_ptr<Transport> ConnectByPlugin(Bootstrap& bootstrap);
 
 }  // namespace polydev::core

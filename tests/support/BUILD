@@ -32,6 +32,7 @@ library(
     ],
     hdrs = [
         "every_device.h",
+        "file_size_limit.h",
         "product.h",
     ],
     data = ["//tests/plugins"],
