@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -45,6 +46,13 @@ HostModule::~HostModule() {
 std::string HostModule::ElfPath() const { return "/proc/self/fd/" + std::to_string(file_); }
 
 void HostModule::LoadElf(std::span<const std::byte> image) {
+  // `ulimit -f` applies to a file in memory too, and the kernel ends a process that exceeds it.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && image.size() > limit.rlim_cur) {
+    throw Failure(POLYDEV_UNAVAILABLE, "the image has " + std::to_string(image.size()) +
+                                           " bytes, but the limit on the size of a file is " +
+                                           std::to_string(limit.rlim_cur) +
+                                           "; raise it with `ulimit -f`");
+  }
   file_ = memfd_create("polydev module", MFD_CLOEXEC);
   if (file_ < 0) throw Failure::FromErrno(POLYDEV_FAILED, "memfd_create");
   while (!image.empty()) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "tests/support/every_device.h"
+#include "tests/support/file_size_limit.h"
 
 namespace polydev::test {
 namespace {
@@ -38,6 +39,16 @@ TEST_P(Kernels, RunFromASharedObjectThatWasReleasedMeanwhile) {
   Stream().Launch(LoadElf(device, Image(1)).Find("add_step"), Grid(), {Updates(buffer.At(1), 2)});
   gate.Open();
   EXPECT_EQ(Download(buffer), (Bytes{0, 11, 21, 30}));
+}
+
+TEST_P(Kernels, NameALimitOnFileSizeThatTheirImageExceeds) {
+  const std::string image = Image(1);
+  {
+    const FileSizeLimit limit(image.size() - 1);
+    ExpectError(POLYDEV_UNAVAILABLE, [&] { LoadElf(device, image); }, {"ulimit -f"});
+  }
+  const FileSizeLimit limit(image.size());
+  EXPECT_TRUE(LoadElf(device, image).Find("add_step"));
 }
 
 TEST_P(Kernels, OfModulesLoadedInTurnAreNotConfused) {
