@@ -34,7 +34,7 @@ TEST_P(Engine, IsNamedAndAveragesIntegersTowardsZero) {
 
 TEST_P(Engine, ReducesBoolsAndComplexNumbers) {
   OnRanks(2, [](const Group& group) {
-    const uint8_t yes = GetParam() == "cuda_12_0" ? 1 : 200;
+    const uint8_t yes = 200;
     const Bytes bools = group.rank() == 0 ? Bytes{0, 0, yes, yes} : Bytes{0, yes, 0, yes};
     for (const uint32_t any : {POLYDEV_REDUCTION_SUM, POLYDEV_REDUCTION_MAX})
       EXPECT_EQ(AllReduce(group, POLYDEV_BOOL, any, bools), (Bytes{0, 1, 1, 1}));
@@ -51,6 +51,66 @@ TEST_P(Engine, ReducesBoolsAndComplexNumbers) {
     for (const uint32_t order : {POLYDEV_REDUCTION_MAX, POLYDEV_REDUCTION_MIN})
       ExpectError(POLYDEV_INVALID_ARGUMENT,
                   [&] { AllReduce(group, POLYDEV_COMPLEX64, order, mine); }, {"complex64"});
+  });
+}
+
+// A rank's bool at an index. A true one is a byte from 2 to 255.
+uint8_t OddBool(uint32_t rank, size_t index) {
+  return (index % 11 >> rank & 1) != 0 ? 2 + (index + rank) % 254 : 0;
+}
+
+void ExpectNormalizedBools(const Group& group, uint32_t kind, uint32_t reduction, size_t count) {
+  SCOPED_TRACE(testing::Message() << "kind " << kind << ", reduction " << reduction);
+  const bool scatters = kind == POLYDEV_REDUCE_SCATTER;
+  const bool is_or = reduction == POLYDEV_REDUCTION_SUM || reduction == POLYDEV_REDUCTION_MAX;
+  const uint32_t rank = group.rank();
+  const uint32_t ranks = group.size();
+  const uint32_t root = group.info().ranks[0];
+  Bytes mine(scatters ? count * ranks : count);
+  for (size_t i = 0; i < mine.size(); ++i) mine[i] = OddBool(rank, i);
+  Bytes expected(count, 77);
+  for (size_t i = 0; i < count && (kind != POLYDEV_REDUCE || rank == 0); ++i) {
+    uint32_t trues = 0;
+    for (uint32_t other = 0; other < ranks; ++other)
+      trues += OddBool(other, scatters ? rank * count + i : i) != 0 ? 1 : 0;
+    expected[i] = (is_or ? trues != 0 : trues == ranks) ? 1 : 0;
+  }
+  const Buffer input = Put(group, mine);
+  const Buffer output = Put(group, Bytes(count, 77));
+  group.Run(Collective(kind, output, input, count, POLYDEV_BOOL).With(reduction).At(root));
+  EXPECT_TRUE(Download(output) == expected);
+  EXPECT_TRUE(Download(input) == mine);
+}
+
+TEST_P(Engine, GivesBoolsOf0Or1ForEveryReductionAndSizeOfGroup) {
+  OnRanks(3, [](const Group& world) {
+    std::vector groups = {world, world.Subgroup({world.rank()})};
+    if (world.rank() != 2) groups.push_back(world.Subgroup({0, 1}));
+    for (const Group& group : groups) {
+      for (const uint32_t kind : {POLYDEV_ALL_REDUCE, POLYDEV_REDUCE, POLYDEV_REDUCE_SCATTER}) {
+        for (uint32_t reduction = 0; reduction <= POLYDEV_REDUCTION_PROD; ++reduction)
+          ExpectNormalizedBools(group, kind, reduction, 300);
+      }
+    }
+    ExpectNormalizedBools(world, POLYDEV_ALL_REDUCE, POLYDEV_REDUCTION_MIN, kMiB + 77);
+  });
+}
+
+TEST(NativeEngine, GivesBoolsOf0Or1InAReplayToo) {
+  UseEngine("cuda_12_0");
+  OnRanks(2, [](const Group& group) {
+    const Stream stream = Stream::Default(group.device());
+    const Buffer buffer = Put(group, Bytes(3));
+    const Graph graph = Graph::Capture(stream, [&] {
+      const Collective any(POLYDEV_ALL_REDUCE, buffer, buffer, 3, POLYDEV_BOOL);
+      stream.Wait(group.Start(any, stream));
+    });
+    for (const uint8_t yes : {2, 255}) {
+      const Bytes mine = group.rank() == 0 ? Bytes{0, yes, yes} : Bytes{0, 0, yes};
+      stream.Copy(buffer, mine.data(), 3, POLYDEV_COPY_READ_NOW);
+      graph.Replay(stream);
+      EXPECT_EQ(Download(buffer), (Bytes{0, 1, 1}));
+    }
   });
 }
 

@@ -1,10 +1,12 @@
 // Collectives through NCCL or RCCL.
 //
-// An abort is safe only while no other call uses the communicator. So none of its calls blocks,
-// where the library allows that, and each holds its lock. A group counts as one call.
+// Aborting a communicator is safe only while no other call uses it. So every call holds the
+// communicator's mutex, and no call blocks where the library offers that choice. All that lies
+// between the start and the end of a group counts as one call.
 
 #include <polydev/tables/collective.h>
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 #include "backends/common/driver/handles.h"
@@ -16,7 +18,9 @@ struct polydev_plugin_communicator {
   std::chrono::nanoseconds timeout;
   int oldest_version;  // Among the ranks.
   std::mutex mutex;
-  void* native = nullptr;  // Null once it is aborted.
+  void* native = nullptr;  // Null after an abort.
+  // Pinned memory for NormalizeBools. One is enough, since the operations run one at a time.
+  void* bools = nullptr;
 };
 
 namespace polydev::backend::driver {
@@ -25,10 +29,21 @@ namespace {
 using DeviceHandle = polydev_plugin_device*;
 using Communicator = polydev_plugin_communicator;
 
+constexpr uint64_t kBoolsSize = uint64_t{1} << 20;
+
+// The result of a reduction of bools.
+struct BoolResult {
+  polydev_plugin_stream* stream;
+  uint8_t* pinned;
+  polydev_address address;
+  uint64_t count;
+};
+
 // The calling thread's open group, and the communicators in it.
 struct OpenGroup {
   int depth = 0;
   std::vector<std::pair<Communicator*, std::unique_lock<std::mutex>>> members;
+  std::vector<BoolResult> bool_results;
 };
 
 thread_local OpenGroup open_group;
@@ -55,7 +70,7 @@ void OnDevice(DeviceHandle device, const Body& body) {
   if (attempt.failure) std::rethrow_exception(attempt.failure);
 }
 
-// These two need its lock.
+// These two need the communicator's mutex.
 void RequireAlive(const Communicator& communicator) {
   if (communicator.native == nullptr)
     throw Failure(POLYDEV_FAILED, "the communicator has been aborted");
@@ -137,6 +152,7 @@ void Init(DeviceHandle device, const polydev_bootstrap* bootstrap, Communicator*
 
 void Destroy(DeviceHandle device, Communicator* communicator) {
   const std::unique_ptr<Communicator> owned(communicator);
+  if (owned->bools != nullptr) Quietly([&] { device->device->FreePinned(owned->bools); });
   if (owned->native != nullptr)
     OnDevice(device, [&] { owned->nccl.destroy.Unless(Nccl::kInProgress, owned->native); });
 }
@@ -154,7 +170,7 @@ int NativeReduction(uint32_t type, uint32_t reduction) {
   return type == POLYDEV_BOOL ? kOfBools.at(reduction) : kOfNumbers.at(reduction);
 }
 
-// Its average of integers is that of their wrapped sum, so the core does those.
+// The library averages integers after their sum has wrapped, so that is left to the core.
 void Reductions(DeviceHandle /*device*/, Communicator* communicator, uint32_t type,
                 uint32_t* mask) {
   const bool recent = communicator->oldest_version >= Nccl::kFirstWithAverage;
@@ -166,6 +182,24 @@ void Reductions(DeviceHandle /*device*/, Communicator* communicator, uint32_t ty
     *mask |= 1U << POLYDEV_REDUCTION_AVG;
 }
 
+// The library has no bool, so it reduces bools as bytes, with MAX for "or" and MIN for "and". A
+// true result may then be any byte but 0. This queues the work that makes each such byte 1. The
+// bytes go through the host because a ROCm device has no kernel of ours.
+void NormalizeBools(const BoolResult& result) {
+  Stream& stream = *result.stream->stream;
+  const uint64_t pinned = AsAddress(result.pinned);
+  for (uint64_t done = 0; done < result.count; done += kBoolsSize) {
+    const std::span part(result.pinned, std::min(kBoolsSize, result.count - done));
+    const auto normalize = [part]() -> polydev_status {
+      for (uint8_t& byte : part) byte = byte != 0 ? 1 : 0;
+      return POLYDEV_OK;
+    };
+    stream.Copy(pinned, result.address + done, part.size(), POLYDEV_COPY_TO_HOST);
+    result.stream->CallHost(normalize, true);
+    stream.Copy(result.address + done, pinned, part.size(), POLYDEV_COPY_FROM_HOST);
+  }
+}
+
 void BeginGroup(DeviceHandle device) {
   if (open_group.depth == 0) LibraryOf(device).group_start();
   ++open_group.depth;
@@ -174,9 +208,12 @@ void BeginGroup(DeviceHandle device) {
 void EndGroup(DeviceHandle device) {
   if (--open_group.depth != 0) return;
   auto members = std::exchange(open_group.members, {});
+  const auto bool_results = std::exchange(open_group.bool_results, {});
   OnDevice(device, [&] { LibraryOf(device).group_end.Unless(Nccl::kInProgress); });
   for (auto& [communicator, lock] : members) lock.unlock();
   for (auto& [communicator, lock] : members) Settle(*communicator);
+  // Only now are the reductions in their streams.
+  for (const BoolResult& result : bool_results) NormalizeBools(result);
 }
 
 void Run(DeviceHandle device, polydev_plugin_stream* stream, Communicator* communicator,
@@ -192,6 +229,12 @@ void Run(DeviceHandle device, polydev_plugin_stream* stream, Communicator* commu
   const int reduction = NativeReduction(operation->type, operation->reduction);
   const auto peer = static_cast<int>(operation->peer);
   const size_t count = operation->count;
+  if (operation->type == POLYDEV_BOOL && out != nullptr) {
+    if (communicator->bools == nullptr)
+      communicator->bools = device->device->AllocatePinned(kBoolsSize);
+    open_group.bool_results.push_back(
+        {stream, static_cast<uint8_t*>(communicator->bools), operation->output, count});
+  }
   const auto call = [&](const auto& function, auto... args) {
     OnDevice(device, [&] {
       function.Unless(Nccl::kInProgress, args..., communicator->native, stream->stream->Expose());
