@@ -34,7 +34,7 @@ TEST(Launch, GivesEachRankItsDeviceAndLabelsItsOutput) {
 }
 
 TEST(Launch, StopsTheRestWhenOneFailsAndReturnsItsStatus) {
-  const Outcome outcome = Shell(R"($P launch -n 3 -- bash -c 'case $POLYDEV_RANK in
+  const Outcome outcome = Shell(R"($P launch -n 3 --grace 0.2 -- bash -c 'case $POLYDEV_RANK in
       0) trap "" TERM; touch $FOLDER/0; sleep 1000;; 1) until [[ -e $FOLDER/0 ]]; do sleep 0.01; done; exit 7;; 2) sleep 1000 | cat;; esac' | cat; exit ${PIPESTATUS[0]})");
   EXPECT_EQ(outcome.status, 7);
   ExpectMentions(outcome.err, {"rank 1 exited with 7"});
@@ -53,9 +53,10 @@ TEST(Launch, ForwardsSignalsAndLeavesNoRankBehind) {
 }
 
 TEST(Launch, RefusesBadOptions) {
-  for (const char* options : {"-n 0 -- true", "-n 2", "-n 2 --", "-- true",
-                              "-n 2 --nodes 2 -- true", "-n 1 --node-rank 1 -- true",
-                              "-n 1 --master x -- true", "-n 4096 --nodes 2 --master a:1 -- true"})
+  for (const char* options :
+       {"-n 0 -- true", "-n 2", "-n 2 --", "-- true", "-n 2 --nodes 2 -- true",
+        "-n 1 --node-rank 1 -- true", "-n 1 --grace -1 -- true", "-n 1 --grace nan -- true",
+        "-n 1 --master x -- true", "-n 4096 --nodes 2 --master a:1 -- true"})
     EXPECT_EQ(Shell(std::string("$P launch ") + options).status, 2) << options;
 }
 

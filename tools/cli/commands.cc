@@ -17,4 +17,17 @@ int Report(const Error& error) {
   return error.status() == POLYDEV_INVALID_ARGUMENT ? kMalformed : kFailure;
 }
 
+int StatusOf(const std::function<int()>& command) {
+  try {
+    const int status = command();
+    if (!std::cout.flush()) throw Error(POLYDEV_FAILED, "cannot write to standard output");
+    return status;
+  } catch (const Error& error) {
+    return Report(error);
+  } catch (const std::exception& error) {
+    std::cerr << "polydev: " << error.what() << '\n';
+    return kFailure;
+  }
+}
+
 }  // namespace polydev::cli

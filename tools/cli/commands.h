@@ -3,6 +3,7 @@
 #define POLYDEV_TOOLS_CLI_COMMANDS_H_
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <polydev/cxx/library.hpp>
 #include <string>
@@ -18,13 +19,16 @@ inline constexpr int kMalformed = 2;
 // Writes the error to standard error, and returns the exit status for it.
 int Report(const Error& error);
 
-// The tree that this program is installed in, wherever that is.
+// Runs a command and flushes its output. Returns its exit status, or reports what it has thrown.
+int StatusOf(const std::function<int()>& command);
+
+// Returns the root of the tree that this program is installed in.
 std::filesystem::path InstalledTree();
 
 int List(bool json);
 int Doctor(bool json);
 int PrintPlace(const std::string& text, bool json);
-// Without a place it takes the default one.
+// Without a place, the trace runs on the default device.
 int ReplayTrace(const std::string& path, const std::optional<std::string>& place, uint64_t lag,
                 bool json);
 int BenchCollectives(uint64_t largest, bool json);

@@ -1,5 +1,6 @@
 // The `polydev` command line. CLI11 is heavy to compile, so only this file includes it.
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <filesystem>
 #include <functional>
 #include <iostream>
@@ -73,6 +74,9 @@ int Run(int argc, char** argv) {
   launch->add_option("--type", job.device, "A type, such as gpu; each rank takes its own device");
   launch->add_flag("--label", job.label, "Start each line of output with its rank");
   launch->add_flag("--bind", job.bind, "Bind each rank to its share of the cores");
+  launch->add_option("--grace", job.grace,
+                     "Seconds that ranks have to end by themselves, once one has failed: after a "
+                     "signal to the job (20), and after SIGTERM (10)");
   // What follows `--` is taken as it is, since CLI11 would split a word such as [a,b].
   const auto dashes = std::ranges::find(argv, argv + argc, std::string_view("--"));
   if (std::ranges::find(argv, dashes, std::string_view("launch")) != dashes &&
@@ -118,22 +122,15 @@ int Run(int argc, char** argv) {
     std::cerr << app.help();
     return kMalformed;
   }
+  // A write beyond `ulimit -f` is then an error like any other. Ranks must not inherit that.
+  if (!launch->parsed()) (void)std::signal(SIGXFSZ, SIG_IGN);
   LoadLibrary();
-  const int status = chosen();
-  if (!std::cout.flush()) throw Error(POLYDEV_FAILED, "cannot write to standard output");
-  return status;
+  return chosen();
 }
 
 }  // namespace
 }  // namespace polydev::cli
 
 int main(int argc, char** argv) {
-  try {
-    return polydev::cli::Run(argc, argv);
-  } catch (const polydev::Error& error) {
-    return polydev::cli::Report(error);
-  } catch (const std::exception& error) {
-    std::cerr << "polydev: " << error.what() << '\n';
-    return polydev::cli::kFailure;
-  }
+  return polydev::cli::StatusOf([&] { return polydev::cli::Run(argc, argv); });
 }

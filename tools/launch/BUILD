@@ -1,7 +1,13 @@
-cc_library(
+load("//tools/build:defs.bzl", "library")
+
+library(
     name = "launch",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//tools/cli:__pkg__"],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//tests/launch:__pkg__",
+        "//tools/cli:__pkg__",
+    ],
     deps = ["//core/include"],
 )

@@ -1,26 +1,30 @@
 #include "tools/launch/launch.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <algorithm>
-#include <chrono>
+#include <charconv>
 #include <cstring>
 #include <iostream>
-#include <list>
-#include <optional>
-#include <polydev/polydev.hpp>
-#include <random>
+#include <polydev/cxx/library.hpp>
 #include <thread>
-#include "tools/launch/rank.h"
+#include "tools/launch/processes.h"
+#include "tools/launch/signals.h"
+#include "tools/launch/supervisor.h"
 
 namespace polydev::launch {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::seconds kGrace(3);
+bool HasHostAndPort(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos || colon == 0) return false;
+  uint16_t port = 0;
+  return std::from_chars(text.begin() + colon + 1, text.end(), port).ptr == text.end() && port != 0;
+}
 
 void CheckOptions(const Options& options) {
   const auto refuse = [](const std::string& why) { throw Error(POLYDEV_INVALID_ARGUMENT, why); };
@@ -31,113 +35,104 @@ void CheckOptions(const Options& options) {
   if (options.node_rank >= options.nodes) refuse("--node-rank must be below --nodes");
   if (options.nodes > 1 && options.master.empty())
     refuse("several nodes need --master HOST:PORT, of node 0");
-  const size_t colon = options.master.rfind(':');
-  const bool has_port =
-      colon != std::string::npos && colon != 0 && colon + 1 < options.master.size() &&
-      options.master.find_first_not_of("0123456789", colon + 1) == std::string::npos;
-  if (!options.master.empty() && !has_port)
-    refuse("--master is '" + options.master + "'; expected HOST:PORT");
+  if (!options.master.empty() && !HasHostAndPort(options.master))
+    refuse("--master is '" + options.master + "'; expected HOST:PORT, with a port of 1 to 65535");
+  if (options.grace && !(*options.grace >= 0 && *options.grace <= 1e6))
+    refuse("--grace must be 0 to 1000000 seconds");
 }
 
-std::string JobName(const Options& options) {
-  if (const char* given = std::getenv("POLYDEV_JOB"); given != nullptr && *given != '\0')
-    return given;
-  return options.nodes > 1
-             ? "nodes"
-             : std::to_string(getpid()) + "-" + std::to_string(std::random_device()());
+// Keeps the launcher's pipes from taking the number of a standard stream that is closed. Writing to
+// the stand-in fails, and the ranks find the stream closed.
+void ReserveStandardStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/", O_RDONLY | O_CLOEXEC) < 0)
+      FailSystem("cannot open /");
+  }
 }
 
-class Job {
- public:
-  explicit Job(const Options& options) {
-    sigset_t handled;
-    sigemptyset(&handled);
-    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE})
-      sigaddset(&handled, number);
-    (void)std::signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &handled, &mask_);
-    signals_ = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (signals_ < 0)
-      throw Error(POLYDEV_FAILED, std::string("cannot watch signals: ") + std::strerror(errno));
-    const std::string job = JobName(options);
-    for (uint32_t rank = 0; rank < options.ranks; ++rank)
-      ranks_.emplace_back(options, rank, job, mask_);
-  }
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
-  ~Job() { close(signals_); }
+// Lets a blocked signal have its ordinary effect on this process.
+void Obey(int signal) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  (void)raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
 
-  // The output has a thread of its own, since its reader may stall.
-  int Watch() {
-    const std::jthread output([this](const std::stop_token& stop) { RelayOutput(stop); });
-    while (std::ranges::any_of(ranks_, &Rank::running)) {
-      pollfd watched = {signals_, POLLIN, 0};
-      poll(&watched, 1, failed_at_ ? 50 : -1);
-      for (signalfd_siginfo signal{}; read(signals_, &signal, sizeof signal) > 0;) {
-        if (signal.ssi_signo == SIGCHLD) {
-          Reap(static_cast<pid_t>(signal.ssi_pid));  // The first to end.
-        } else {
-          SignalAll(static_cast<int>(signal.ssi_signo));
-        }
-      }
-      while (Reap(-1)) {
-      }
-      if (failed_at_ && Clock::now() - *failed_at_ > kGrace) SignalAll(SIGKILL);
+// Reports this process's signals to the supervisor until the job is over. Returns nothing if the
+// supervisor has died.
+std::optional<Ending> ReportSignals(const File& signals, const File& supervisor) {
+  const auto report = [&](int signal) {
+    send(supervisor.get(), &signal, sizeof signal, MSG_NOSIGNAL);
+  };
+  for (;;) {
+    std::array<pollfd, 2> watched = {{{signals.get(), POLLIN, 0}, {supervisor.get(), POLLIN, 0}}};
+    poll(watched.data(), watched.size(), -1);
+    if (watched[1].revents != 0) {
+      Ending ending;
+      ssize_t count = 0;
+      do {  // A reset, which says that a report was not read, comes ahead of the message.
+        count = recv(supervisor.get(), &ending, sizeof ending, 0);
+      } while (count < 0 && errno == ECONNRESET);
+      return count == sizeof ending ? std::optional(ending) : std::nullopt;
     }
-    if (failed_at_) SignalAll(SIGKILL);  // They may have left children.
-    sigprocmask(SIG_SETMASK, &mask_, nullptr);
-    return status_;
-  }
-
- private:
-  void RelayOutput(const std::stop_token& stop) {
-    for (int last_reads = 0; last_reads < 64;
-         last_reads += stop.stop_requested() ? 1 : 0) {  // Children may write on.
-      std::vector<pollfd> watched;
-      for (Rank& rank : ranks_) {
-        for (Relay& relay : rank.relays()) {
-          if (relay.Pump(); relay.from() >= 0) watched.push_back({relay.from(), POLLIN, 0});
-        }
-      }
-      if (watched.empty()) return;
-      poll(watched.data(), watched.size(), stop.stop_requested() ? 0 : 50);
+    for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;) {
+      const int signal = static_cast<int>(info.ssi_signo);
+      if (signal != SIGCHLD) report(signal);
+      if (!Pauses(signal)) continue;
+      Obey(signal);
+      report(SIGCONT);  // The pause is over, or the kernel has refused it.
     }
   }
+}
 
-  void SignalAll(int signal) const {
-    for (const Rank& rank : ranks_) rank.Signal(signal);
+// Kills the job after the supervisor's death, which has made its processes this one's children.
+int KillOrphans(pid_t supervisor, const std::set<pid_t>& strangers) {
+  int how = 0;
+  waitpid(supervisor, &how, 0);
+  for (int round = 0; round < 500; ++round) {
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+    const std::vector<Process> job = Descendants(strangers);
+    if (job.empty()) break;
+    SignalEach(job, SIGKILL, getpgrp());
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-
-  bool Reap(pid_t wanted) {
-    int how = 0;
-    const pid_t process = waitpid(wanted, &how, WNOHANG);
-    const auto rank = std::ranges::find(ranks_, process, &Rank::process);
-    if (rank == ranks_.end()) return process > 0;
-    rank->running = false;
-    if (how == 0 || failed_at_) return true;
-    status_ = WIFSIGNALED(how) ? 128 + WTERMSIG(how) : WEXITSTATUS(how);
-    failed_at_ = Clock::now();
-    SignalAll(SIGTERM);
-    std::cerr << "polydev: rank " + std::to_string(rank->number()) +
-                     (WIFSIGNALED(how)
-                          ? std::string(" was ended by a signal: ") + strsignal(WTERMSIG(how))
-                          : " exited with " + std::to_string(status_)) +
-                     "; stopping the job\n";
-    return true;
-  }
-
-  sigset_t mask_;  // From before.
-  int signals_;
-  std::list<Rank> ranks_;
-  std::optional<Clock::time_point> failed_at_;
-  int status_ = 0;
-};
+  if (!WIFSIGNALED(how)) return 1;  // The supervisor has said why.
+  std::cerr << std::string("polydev: the ranks' supervisor was ended by a signal: ") +
+                   strsignal(WTERMSIG(how)) + "\n";
+  return 128 + WTERMSIG(how);
+}
 
 }  // namespace
 
 int Launch(const Options& options) {
   CheckOptions(options);
-  return Job(options).Watch();
+  ReserveStandardStreams();
+  // A shell that replaced itself with the launcher may have left it children, such as a `tee`.
+  std::set<pid_t> strangers;
+  for (const Process& process : Descendants()) strangers.insert(process.id);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no status would come back.
+  const sigset_t watched = WatchedSignals();
+  sigset_t before;
+  sigprocmask(SIG_BLOCK, &watched, &before);
+
+  auto [ours, theirs] = MakeChannel();
+  const pid_t supervisor = fork();
+  if (supervisor < 0) FailSystem("cannot start a process");
+  if (supervisor == 0) {
+    ours = {};
+    Supervise(options, before, std::move(theirs));
+  }
+  theirs = {};
+
+  const std::optional<Ending> ending = ReportSignals(WatchSignals(watched), ours);
+  if (!ending) return KillOrphans(supervisor, strangers);
+  if (!ending->lingers) waitpid(supervisor, nullptr, 0);
+  if (ending->by_interrupt) Obey(SIGINT);
+  return ending->status;
 }
 
 }  // namespace polydev::launch
