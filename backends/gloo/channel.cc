@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kMessage = 0;
 constexpr uint64_t kAck = 1;
-// The core keeps the time. A timeout here would close every connection.
+// The core enforces timeouts. A timeout inside Gloo would close every connection.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 365 * 50);
 
 polydev_status NotYet(const std::optional<std::string>& failure) {

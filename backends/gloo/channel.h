@@ -1,7 +1,4 @@
 // Messages to and from one peer, without blocking.
-//
-// Gloo can only wait, so each direction has a thread. It also resets a connection when it closes
-// it, which loses what is on the way, so each message is acknowledged.
 #ifndef POLYDEV_BACKENDS_GLOO_CHANNEL_H_
 #define POLYDEV_BACKENDS_GLOO_CHANNEL_H_
 
@@ -18,6 +15,9 @@
 
 namespace polydev::backend::gloo {
 
+// Turns Gloo's blocking sends and receives into the polling calls of the transport table, with one
+// thread for each direction. Each message is acknowledged, because Gloo resets a connection when it
+// closes it, which would lose a message that is still on its way.
 class Channel {
  public:
   Channel(::gloo::transport::Context& context, int peer, size_t largest);
@@ -25,10 +25,10 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel() { Stop(); }
 
-  // After it, the connection must be closed before this is destroyed.
+  // Ends the threads. The caller must then close the connection before it destroys the channel.
   void Stop();
 
-  // As in the transport table.
+  // These four are the transport table's hooks of the same names.
   polydev_status Send(const void* message, size_t size);
   polydev_status Receive(const void** message);
   void Drop();
@@ -42,7 +42,7 @@ class Channel {
     std::unique_ptr<::gloo::transport::UnboundBuffer> buffer;
   };
 
-  // Repeats a step until it returns false.
+  // Repeats `step` until the step returns false, or throws and so sets `failure`.
   void Serve(bool (Channel::*step)(), std::optional<std::string>& failure);
   bool SendOne();
   bool ReceiveOne();

@@ -16,7 +16,7 @@ namespace {
 struct Sockets {
   struct Socket {
     int number;
-    ino_t inode;  // Gloo may have closed it, and the number may be another file's by now.
+    ino_t inode;  // Gloo may have closed the socket, and another file may have its number.
   };
 
   static Sockets& Get() {

@@ -7,10 +7,11 @@
 
 namespace polydev::backend::gloo {
 
-// Gloo does not tell its descriptors, so they are known by their own ends' addresses.
+// While an object of this class lives, forked children close the sockets that it was given. Gloo
+// does not reveal its descriptors, so the sockets are found by their local addresses.
 class ClosedInChildren {
  public:
-  // Each is as gloo::transport::Address::str gives it.
+  // The addresses are in the form of gloo::transport::Address::str.
   explicit ClosedInChildren(const std::set<std::string>& addresses);
   ClosedInChildren(const ClosedInChildren&) = delete;
   ClosedInChildren& operator=(const ClosedInChildren&) = delete;

@@ -4,16 +4,18 @@
 #include <algorithm>
 #include <csignal>
 #include "backends/common/hook.h"
+#include "backends/gloo/address.h"
 
 namespace polydev::backend::gloo {
 namespace {
 
-// What a rank tells the others starts with a failure's text, and then has an address for each peer,
-// behind its size.
+// A rank's announcement has two parts: the text of its failure, if any, and for each peer the
+// address that listens for that peer, preceded by one byte for its size.
 constexpr size_t kTextSize = 256;
 constexpr size_t kAddressSize = 256;
 
-// Gloo writes with SIGPIPE on, and the host's signals are for the host's threads.
+// Blocks all signals for the threads that start meanwhile. Gloo's writes can raise SIGPIPE, and the
+// program's own signals belong to the program's threads.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -42,10 +44,11 @@ Mesh::~Mesh() {
 
 std::vector<char> Mesh::Listen(const polydev_bootstrap& bootstrap) {
   std::vector<char> told(kTextSize + bootstrap.rank_count * kAddressSize);
+  const std::string own_address = ChooseAddress(bootstrap);
   try {
     const SignalsBlocked blocked;
     ::gloo::transport::tcp::attr where;
-    where.hostname = bootstrap.address;
+    where.hostname = own_address;
     device_ = ::gloo::transport::tcp::CreateDevice(where);
     context_ = device_->createContext(static_cast<int>(bootstrap.rank),
                                       static_cast<int>(bootstrap.rank_count));
@@ -61,8 +64,7 @@ std::vector<char> Mesh::Listen(const polydev_bootstrap& bootstrap) {
       std::ranges::copy(address, slot + 1);
     }
   } catch (const std::exception& error) {
-    (std::string("cannot listen on ") + bootstrap.address +
-     " (set POLYDEV_ADDRESS): " + error.what())
+    ("cannot listen on " + own_address + " (set POLYDEV_ADDRESS): " + error.what())
         .copy(told.data(), kTextSize - 1);
   }
   return told;

@@ -12,6 +12,8 @@
 
 namespace polydev::backend::gloo {
 
+// A TCP connection, with a Channel over it, to each other rank of a group. Only Gloo's transport is
+// used; the collective algorithms are the core's.
 class Mesh {
  public:
   Mesh() = default;
@@ -19,10 +21,12 @@ class Mesh {
   Mesh& operator=(const Mesh&) = delete;
   ~Mesh();
 
+  // Every rank calls this. `largest` is the size of the largest message.
   void Connect(const polydev_bootstrap& bootstrap, size_t largest);
   Channel& channel(uint32_t peer) const { return *channels_.at(peer); }
 
  private:
+  // Opens a listener for each peer, and returns the announcement that tells the peers of them.
   std::vector<char> Listen(const polydev_bootstrap& bootstrap);
 
   std::shared_ptr<::gloo::transport::Device> device_;

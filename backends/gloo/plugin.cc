@@ -1,4 +1,4 @@
-// Messages between hosts, through Gloo. It offers no devices.
+// The plugin that carries messages between hosts, through Gloo. It offers no devices.
 
 #include <polydev/tables/transport.h>
 #include <string_view>

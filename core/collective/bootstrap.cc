@@ -10,6 +10,7 @@
 namespace polydev::core {
 namespace {
 
+// A bootstrap over the caller's key-value store. Each exchange uses a new key for each rank.
 class StoreBootstrap final : public Bootstrap {
  public:
   StoreBootstrap(Membership members, const polydev_store* store)

@@ -16,15 +16,19 @@
 
 namespace polydev::core {
 
+// The channel through which ranks talk while their group is being made, before it has an engine.
+// Its one operation is an all-gather of a few bytes, which a socket to rank 0, a framework's
+// key-value store or a parent group can each provide. All ranks must make the same calls in the
+// same order.
 class Bootstrap {
  public:
   virtual ~Bootstrap() = default;
 
   const Membership& members() const { return members_; }
-  // This host's name or address, at which the others can reach it.
+  // Returns the name or address at which the other ranks can reach this host.
   virtual std::string address() const;
 
-  // Every rank gives the same number of bytes. `all` has room for those of each.
+  // Every rank gives the same number of bytes. `all` receives them, in the order of the ranks.
   virtual void AllGather(std::span<const std::byte> mine, std::byte* all) = 0;
 
   template <class Value>
@@ -38,10 +42,11 @@ class Bootstrap {
     return all;
   }
 
-  // Runs `step`, and throws on every rank if it has thrown on any.
+  // Runs `step`. If the step throws on any rank, this throws on every rank.
   void Together(const std::function<void()>& step);
 
-  // Calls a plugin's hook with this as a polydev_bootstrap. Throws only if an exchange has failed.
+  // Calls a plugin's hook with this object as a polydev_bootstrap, and returns the hook's status.
+  // Throws only if an exchange has failed.
   polydev_status ForPlugin(const std::function<polydev_status(const polydev_bootstrap&)>& hook);
 
  protected:
@@ -52,11 +57,11 @@ class Bootstrap {
 };
 
 Membership WholeWorld(uint32_t rank, uint32_t size, uint64_t timeout_ns);
-// With a null store there is one rank.
+// `store` may be null for a group of one rank.
 std::unique_ptr<Bootstrap> BootstrapByStore(Membership members, const polydev_store* store);
 
 uint64_t RandomNumber();
-// FNV-1a. It tells jobs apart, and is no secret.
+// Returns the FNV-1a hash, which tells jobs apart but keeps no secret.
 uint64_t Hash(std::string_view text);
 
 }  // namespace polydev::core

@@ -7,7 +7,8 @@
 #include <thread>
 #include "core/base/environment.h"
 #include "core/base/lazy.h"
-#include "core/collective/socket.h"
+#include "core/base/settings.h"
+#include "core/collective/meeting_point.h"
 #include "core/place/launcher.h"
 
 namespace polydev::core {
@@ -15,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Its first word changes with the protocol.
+// What a rank sends first. `magic` changes with the protocol.
 struct Greeting {
   std::array<char, 8> magic = {'p', 'o', 'l', 'y', 'd', 'e', 'v', '1'};
   uint64_t job;
@@ -23,7 +24,8 @@ struct Greeting {
   uint32_t rank;
 };
 
-// What rank 0 sends ahead of each result. POLYDEV_NOT_READY turns another job's rank away.
+// What rank 0 sends ahead of each result. POLYDEV_NOT_READY turns another job's rank away. The text
+// is the error's, or in the verdict that admits the ranks, the address of rank 0's host.
 struct Verdict {
   polydev_status status = POLYDEV_OK;
   std::array<char, 252> text{};
@@ -34,24 +36,27 @@ std::span<std::byte> BytesOf(Value& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
+// A bootstrap in which every rank has one connection, to rank 0. Rank 0 collects the ranks' bytes
+// and sends all of them back. It also judges every failure, so that all ranks get the same error.
 class Star final : public Bootstrap {
  public:
-  Star(Membership of, const Endpoint& endpoint, std::string_view job, Descriptor listener)
+  // Rank 0 calls `listen` for its listening sockets, and closes them once all ranks have joined.
+  Star(Membership of, const Endpoint& endpoint, std::string_view job,
+       const std::function<std::vector<Descriptor>(const Deadline&)>& listen)
       : Bootstrap(std::move(of)), sockets_(members().size()), job_(Hash(job)) {
+    const Deadline deadline(members().timeout_ns);
     if (members().rank != 0) {
-      Join(endpoint);
+      Join(endpoint, deadline);
       return;
     }
-    Telling([&] {
-      if (!listener) listener = Listen(endpoint);
-      Admit(listener);
-    });
-    Tell({}, {});
+    Telling([&] { Admit(listen(deadline), deadline); });
+    FindAddress("");
+    Verdict admitted;
+    address_.copy(admitted.text.data(), admitted.text.size() - 1);
+    Tell(admitted, {});
   }
 
-  std::string address() const override {
-    return members().size() > 1 ? OwnEnd(sockets_[members().rank == 0 ? 1 : 0]).host : "127.0.0.1";
-  }
+  std::string address() const override { return address_; }
 
   void AllGather(std::span<const std::byte> mine, std::byte* all) override {
     const std::span whole(all, members().size() * mine.size());
@@ -75,13 +80,14 @@ class Star final : public Bootstrap {
   }
 
  private:
+  // A connection that has not finished its greeting, and so may be a stranger's.
   struct Visitor {
     Descriptor socket;
     Greeting greeting{};
     size_t received = 0;
   };
 
-  // Longer than rank 0's, so that its verdict arrives.
+  // Returns a deadline later than rank 0's, so that rank 0's verdict on a timeout still arrives.
   Deadline Patient() const {
     return Deadline(std::max(members().timeout_ns, members().timeout_ns + 2'000'000'000));
   }
@@ -108,7 +114,7 @@ class Star final : public Bootstrap {
     }
   }
 
-  // Rank 0's failure is everyone's.
+  // Runs a step on rank 0. If the step throws, every connected rank is sent the error.
   template <class Step>
   void Telling(const Step& step) {
     try {
@@ -121,7 +127,7 @@ class Star final : public Bootstrap {
     }
   }
 
-  // Returns true if it is one of our ranks.
+  // Checks a visitor's complete greeting. Returns true if the visitor has joined as a rank.
   bool Examine(Visitor& visitor) {
     const Greeting& greeting = visitor.greeting;
     if (greeting.magic != Greeting().magic) return false;
@@ -142,15 +148,16 @@ class Star final : public Bootstrap {
          " ranks, and rank 0 that there are ", members().size());
   }
 
-  void Admit(const Descriptor& listener) {
-    const Deadline deadline(members().timeout_ns);
+  void Admit(const std::vector<Descriptor>& listeners, const Deadline& deadline) {
     std::list<Visitor> visitors;
     uint32_t present = 1;
     for (Backoff backoff; present < members().size(); backoff.Pause()) {
-      for (int i = 0; i < 64; ++i) {
-        Descriptor socket = TryAccept(listener);
-        if (!socket) break;
-        visitors.push_back({std::move(socket)});
+      for (const Descriptor& listener : listeners) {
+        for (int i = 0; i < 64; ++i) {
+          Descriptor socket = TryAccept(listener);
+          if (!socket) break;
+          visitors.push_back({std::move(socket)});
+        }
       }
       visitors.remove_if([&](Visitor& visitor) {
         const std::optional<size_t> count =
@@ -171,21 +178,34 @@ class Star final : public Bootstrap {
     }
   }
 
-  void Join(const Endpoint& endpoint) {
-    const Deadline deadline(members().timeout_ns);
+  // Takes as this host's address the one that its connections use. But ranks on rank 0's host may
+  // have met over loopback, and then take the address at which other hosts have reached rank 0.
+  void FindAddress(const std::string& told_by_rank_0) {
+    for (const Descriptor& socket : sockets_) {
+      if (socket && IsLoopback(address_)) address_ = OwnEnd(socket).host;
+    }
+    if (IsLoopback(address_) && IsNumericAddress(told_by_rank_0)) address_ = told_by_rank_0;
+  }
+
+  void Join(const Endpoint& endpoint, const Deadline& deadline) {
+    Dialler dialler(endpoint);
     bool turned_away = false;
     for (int tries = 1;; ++tries) {
       Greeting greeting = {.job = job_, .size = members().size(), .rank = members().rank};
       Verdict verdict;
-      sockets_[0] = TryConnect(endpoint, deadline);
+      sockets_[0] = dialler.TryOnce(deadline);
       if (sockets_[0] && WriteAll(sockets_[0], BytesOf(greeting), deadline) == POLYDEV_OK &&
           ReadAll(sockets_[0], BytesOf(verdict), Patient()) == POLYDEV_OK) {
-        if (verdict.status != POLYDEV_NOT_READY) return Obey(verdict);
+        if (verdict.status != POLYDEV_NOT_READY) {
+          Obey(verdict);
+          verdict.text.back() = '\0';
+          return FindAddress(verdict.text.data());
+        }
         turned_away = true;
       }
       if (deadline.Expired()) {
         Fail(POLYDEV_TIMED_OUT, "rank 0 did not join within ", deadline.Describe(), ", at ",
-             endpoint.ToString(),
+             dialler.Describe(),
              turned_away ? "; another job's rank 0 is there, so compare POLYDEV_JOB" : "");
       }
       std::this_thread::sleep_for(std::min(tries * 1ms, 100ms));
@@ -194,12 +214,13 @@ class Star final : public Bootstrap {
 
   std::vector<Descriptor> sockets_;  // By rank.
   const uint64_t job_;
+  std::string address_ = "127.0.0.1";
 };
 
 struct Pending {
   Lock lock;
-  std::map<std::string, Descriptor, std::less<>> listeners;  // By id.
-  std::atomic<uint32_t> worlds = 0;
+  std::map<std::string, std::vector<Descriptor>, std::less<>> listeners;  // By unused id.
+  std::atomic<uint32_t> worlds = 0;  // How many groups the launcher's ranks have made.
 };
 constinit PerProcess<Pending> pending;
 
@@ -220,7 +241,13 @@ std::unique_ptr<Bootstrap> MeetByLauncher(uint64_t timeout_ns) {
       master ? Endpoint::Parse(*master) : Endpoint{"", FormatHex(Hash(job))};
   if (!endpoint)
     FailMalformed("POLYDEV_MASTER", master.value_or(""), "HOST:PORT, such as node1:29400");
-  auto star = std::make_unique<Star>(std::move(members), *endpoint, job, Descriptor());
+  // Unless the count of local ranks is given, a job that names a master may have other hosts.
+  const Callers callers = !launch.several_hosts && Variable("POLYDEV_LOCAL_SIZE")
+                              ? Callers::kOnThisHost
+                              : Callers::kOnAnyHost;
+  auto star = std::make_unique<Star>(
+      std::move(members), *endpoint, job,
+      [&](const Deadline& deadline) { return ListenAt(*endpoint, callers, deadline); });
   ++pending.Get().worlds;
   return star;
 }
@@ -231,10 +258,11 @@ std::string NewGroupId(const char* host) {
   if (host == nullptr) return id;
   if (*host == '\0' || id.size() + std::strlen(host) + sizeof ":65535" > POLYDEV_GROUP_ID_SIZE)
     Fail(POLYDEV_INVALID_ARGUMENT, "the host ", Quote(host), " is empty or too long");
-  Descriptor listener = Listen({host, "0"});
-  id += Concat(host, ":", OwnEnd(listener).port);
+  std::vector<Descriptor> listeners =
+      ListenAt({host, "0"}, Callers::kOnAnyHost, Deadline(GetSettings().timeout_ns));
+  id += Concat(host, ":", OwnEnd(listeners.front()).port);
   const std::lock_guard guard(pending.Get().lock);
-  pending.Get().listeners[id] = std::move(listener);
+  pending.Get().listeners[id] = std::move(listeners);
   return id;
 }
 
@@ -245,16 +273,15 @@ std::unique_ptr<Bootstrap> MeetById(Membership members, std::string_view id) {
     endpoint = parts[2].empty() ? Endpoint{"", std::string(parts[1])} : Endpoint::Parse(parts[2]);
   if (!endpoint)
     Fail(POLYDEV_INVALID_ARGUMENT, Quote(id), " is no id that polydev_group_new_id gave");
-  Descriptor listener;
-  if (members.rank == 0 && !endpoint->host.empty()) {
+  return std::make_unique<Star>(std::move(members), *endpoint, id, [&](const Deadline& deadline) {
+    if (endpoint->host.empty()) return ListenAt(*endpoint, Callers::kOnThisHost, deadline);
     const std::lock_guard guard(pending.Get().lock);
     auto node = pending.Get().listeners.extract(std::string(id));
     if (!node)
       Fail(POLYDEV_INVALID_ARGUMENT,
            "rank 0 must be the process that made the id, and an id serves one group");
-    listener = std::move(node.mapped());
-  }
-  return std::make_unique<Star>(std::move(members), *endpoint, id, std::move(listener));
+    return std::move(node.mapped());
+  });
 }
 
 }  // namespace polydev::core

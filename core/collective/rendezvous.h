@@ -9,9 +9,11 @@
 
 namespace polydev::core {
 
+// Meets the ranks that the launcher's variables describe: at POLYDEV_MASTER if that is set, and
+// else at a local socket that is named after the job.
 std::unique_ptr<Bootstrap> MeetByLauncher(uint64_t timeout_ns);
 
-// See polydev_group_new_id.
+// Makes an id as polydev_group_new_id describes, and meets the ranks that hold such an id.
 std::string NewGroupId(const char* host);
 std::unique_ptr<Bootstrap> MeetById(Membership members, std::string_view id);
 

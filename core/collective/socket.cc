@@ -21,7 +21,11 @@ namespace {
 
 constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-// A bit for each of our descriptors.
+// An attempt to connect ends after this, so that an address that drops packets is not the last one
+// tried.
+constexpr uint64_t kLongestConnectNs = 4'000'000'000;
+
+// A bit for each number that a Descriptor holds.
 constinit std::array<std::atomic<uint64_t>, 16384> ours{};
 constinit Lazy<bool> watching_forks;
 
@@ -44,10 +48,19 @@ struct Address {
 
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
-  bool literal = true;
 };
 
-Address Resolve(const Endpoint& endpoint) {
+std::optional<Address> ParseNumeric(const std::string& host, const char* port) {
+  const addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), port, &hints, &found) != 0) return std::nullopt;
+  Address address;
+  std::memcpy(&address.storage, found->ai_addr, address.size = found->ai_addrlen);
+  freeaddrinfo(found);
+  return address;
+}
+
+Address AddressOf(const Endpoint& endpoint) {
   Address address;
   if (endpoint.host.empty()) {
     auto& local = reinterpret_cast<sockaddr_un&>(address.storage);
@@ -57,22 +70,8 @@ Address Resolve(const Endpoint& endpoint) {
     address.size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
     return address;
   }
-  addrinfo* found = nullptr;
-  int result = 0;
-  // A name's IPv4 address comes first, so that all ranks pick the same.
-  for (const auto& [flags, family] :
-       {std::pair(AI_NUMERICHOST, AF_UNSPEC), std::pair(0, AF_INET), std::pair(0, AF_UNSPEC)}) {
-    const addrinfo hints = {
-        .ai_flags = flags | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
-    address.literal = flags != 0 || endpoint.host == "localhost";
-    result = getaddrinfo(endpoint.host.c_str(), endpoint.port.c_str(), &hints, &found);
-    if (result == 0) break;
-  }
-  if (result != 0 || found == nullptr)
-    Fail(POLYDEV_UNAVAILABLE, "cannot resolve ", Quote(endpoint.host), ": ", gai_strerror(result));
-  std::memcpy(&address.storage, found->ai_addr, address.size = found->ai_addrlen);
-  freeaddrinfo(found);
-  return address;
+  if (const auto parsed = ParseNumeric(endpoint.host, endpoint.port.c_str())) return *parsed;
+  Fail(POLYDEV_INVALID_ARGUMENT, Quote(endpoint.ToString()), " is no numeric address and port");
 }
 
 bool Await(const Descriptor& socket, int16_t events, const Deadline& deadline) {
@@ -83,7 +82,7 @@ bool Await(const Descriptor& socket, int16_t events, const Deadline& deadline) {
   }
 }
 
-// Drops a local peer of another user.
+// Prepares a new connection, or drops it if it is a local one from another user.
 Descriptor Admit(Descriptor socket, int family) {
   if (family != AF_UNIX) {
     const int on = 1;
@@ -98,6 +97,7 @@ Descriptor Admit(Descriptor socket, int family) {
              : Descriptor();
 }
 
+// A one-byte message with room for one descriptor.
 struct Parcel {
   char byte = 0;
   iovec part = {&byte, 1};
@@ -140,25 +140,34 @@ std::optional<Endpoint> Endpoint::Parse(std::string_view text) {
 }
 
 std::string Endpoint::ToString() const {
-  return host.empty() ? "the job's local socket" : host + ":" + port;
+  if (host.empty()) return "the job's local socket";
+  return (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" + port;
 }
 
-Descriptor Listen(const Endpoint& endpoint) {
-  Address address = Resolve(endpoint);
-  // A host's own name often resolves to its loopback address, which the others cannot reach.
-  if (!address.literal)
-    address = Resolve({address.storage.ss_family == AF_INET ? "0.0.0.0" : "::", endpoint.port});
+bool IsNumericAddress(const std::string& host) { return ParseNumeric(host, nullptr).has_value(); }
+
+bool IsLoopback(const std::string& address) {
+  return address.starts_with("127.") || address.starts_with("::ffff:127.") || address == "::1";
+}
+
+Descriptor TryListen(const Endpoint& endpoint) {
+  Address address = AddressOf(endpoint);
   Descriptor listener(socket(address.storage.ss_family, SOCK_STREAM | kFlags, 0), "make a socket");
   const int on = 1;
   setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  if (bind(listener.get(), address.get(), address.size) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
-    const int error = errno;
-    Fail(POLYDEV_FAILED, "rank 0 cannot listen on ", endpoint.ToString(), ": ",
-         SystemMessage(error),
-         error == EADDRINUSE ? "; is there another rank 0, or another job of this name?" : "");
-  }
-  return listener;
+  if (bind(listener.get(), address.get(), address.size) == 0 &&
+      listen(listener.get(), SOMAXCONN) == 0)
+    return listener;
+  const int error = errno;
+  if (error == EADDRNOTAVAIL) return {};
+  Fail(POLYDEV_FAILED, "rank 0 cannot listen on ", endpoint.ToString(), ": ", SystemMessage(error),
+       error == EADDRINUSE ? "; is there another rank 0, or another job of this name?" : "");
+}
+
+Descriptor Listen(const Endpoint& endpoint) {
+  if (Descriptor listener = TryListen(endpoint)) return listener;
+  Fail(POLYDEV_FAILED, "rank 0 cannot listen on ", endpoint.ToString(),
+       ", which is no address of its host");
 }
 
 Descriptor TryAccept(const Descriptor& listener) {
@@ -169,16 +178,22 @@ Descriptor TryAccept(const Descriptor& listener) {
 }
 
 Descriptor TryConnect(const Endpoint& endpoint, const Deadline& deadline) {
-  Address address = Resolve(endpoint);
+  Address address = AddressOf(endpoint);
   Descriptor connection(socket(address.storage.ss_family, SOCK_STREAM | kFlags, 0),
                         "make a socket");
   if (connect(connection.get(), address.get(), address.size) != 0) {
+    if (errno != EINPROGRESS) return {};
+    for (const Deadline attempt(kLongestConnectNs);
+         !Await(connection, POLLOUT, Deadline(attempt.NextSleep().count()));) {
+      if (attempt.Expired() || deadline.Expired()) return {};
+    }
     int error = 0;
     socklen_t size = sizeof error;
-    if (errno != EINPROGRESS || !Await(connection, POLLOUT, deadline) ||
-        getsockopt(connection.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0 || error != 0)
+    if (getsockopt(connection.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0 || error != 0)
       return {};
   }
+  // While nobody listens, TCP connects a socket to itself if the kernel gives it that very port.
+  if (!endpoint.host.empty() && OwnEnd(connection) == endpoint) return {};
   return Admit(std::move(connection), address.storage.ss_family);
 }
 

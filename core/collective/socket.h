@@ -13,11 +13,12 @@
 
 namespace polydev::core {
 
-// A file descriptor, which a forked child closes: the others must see this process's end.
+// Owns a file descriptor. A forked child closes its copy at once: otherwise a data loader's workers
+// would keep a connection open, and the other ranks would not notice this process's death.
 class Descriptor {
  public:
   Descriptor() = default;
-  // Throws, with errno and `what`, if the number is negative.
+  // Takes a system call's result. If that is negative, throws "cannot `what`" with errno.
   Descriptor(int number, const char* what);
   Descriptor(Descriptor&& other) noexcept { *this = std::move(other); }
   Descriptor& operator=(Descriptor&& other) noexcept;
@@ -31,32 +32,42 @@ class Descriptor {
   uint32_t generation_ = Generation();
 };
 
-// Without a host it is a local socket, which has no file and lets only this user in.
+// A host and a port. With an empty host it names a local socket, which has no file and admits only
+// processes of the same user.
 struct Endpoint {
-  // Of HOST:PORT or [HOST]:PORT.
+  // Parses HOST:PORT or [HOST]:PORT.
   static std::optional<Endpoint> Parse(std::string_view text);
   std::string ToString() const;
+  bool operator==(const Endpoint&) const = default;
 
   std::string host;
   std::string port;  // Or the local socket's name.
 };
 
+bool IsNumericAddress(const std::string& host);
+// `address` is numeric.
+bool IsLoopback(const std::string& address);
+
+// The endpoints below are local sockets or numeric addresses; meeting_point.h deals with names.
 Descriptor Listen(const Endpoint& endpoint);
-// These two are empty if there is nobody yet.
+// Like Listen, but returns an empty descriptor if the address is not this host's.
+Descriptor TryListen(const Endpoint& endpoint);
+// Both return an empty descriptor if nobody is at the other end yet.
 Descriptor TryAccept(const Descriptor& listener);
 Descriptor TryConnect(const Endpoint& endpoint, const Deadline& deadline);
-// The numeric address and port of this end.
+// Returns the numeric address and port of this end of the socket. A local socket gives 127.0.0.1.
 Endpoint OwnEnd(const Descriptor& socket);
 
 // Returns the bytes that have come so far, or nothing once the other end has closed.
 std::optional<size_t> ReadSome(const Descriptor& socket, std::span<std::byte> bytes);
 
-// These give POLYDEV_OK, POLYDEV_TIMED_OUT or, if the other end has closed, POLYDEV_UNAVAILABLE.
+// Both return POLYDEV_OK, POLYDEV_TIMED_OUT or, if the other end has closed, POLYDEV_UNAVAILABLE.
 polydev_status ReadAll(const Descriptor& socket, std::span<std::byte> bytes,
                        const Deadline& deadline);
 polydev_status WriteAll(const Descriptor& socket, std::span<const std::byte> bytes,
                         const Deadline& deadline);
 
+// Pass an open file through a local socket. They return false or an empty descriptor on failure.
 bool SendDescriptor(const Descriptor& socket, const Descriptor& sent);
 Descriptor ReceiveDescriptor(const Descriptor& socket, const Deadline& deadline);
 
