@@ -3,6 +3,7 @@
 //   FAKE_LOG             a file to which it appends "<name> <what happened>"
 //   FAKE_<name>_DEVICES  its device count (default 2); -1 is a missing driver
 //   FAKE_HOLD            "<hook>:<file>": that hook waits while the file exists
+//   FAKE_<name>_FAULT    "<hook>:hang", "<hook>:abort" or "<hook>:exit": what that hook does
 #define _POSIX_C_SOURCE 200809L  // NOLINT(bugprone-reserved-identifier)
 
 #include <fcntl.h>
@@ -20,7 +21,17 @@
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+static void strike(const char* hook) {
+  const char* fault = getenv("FAKE_" NAME "_FAULT");
+  const size_t length = strlen(hook);
+  if (fault == NULL || strncmp(fault, hook, length) != 0) return;
+  if (strcmp(fault + length, ":abort") == 0) abort();
+  if (strcmp(fault + length, ":exit") == 0) _exit(0);
+  while (strcmp(fault + length, ":hang") == 0) pause();
+}
+
 static void note(const char* what) {
+  strike(what);
   const char* path = getenv("FAKE_LOG");
   const int file = path != NULL ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600) : -1;
   if (file >= 0) {
@@ -61,6 +72,7 @@ static polydev_status init(const polydev_host* host, polydev_plugin_context** co
 
 static polydev_status describe(polydev_plugin_context* context, uint32_t ordinal,
                                polydev_device_info* info) {
+  strike("device_describe");
 #ifdef FAKE_NEWER
   memset(info + 1, 0xff, 256);
 #endif

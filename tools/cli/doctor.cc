@@ -1,7 +1,11 @@
+// `polydev doctor`.
+
+#include <algorithm>
 #include <iostream>
 #include <polydev/polydev.hpp>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/guarded_start.h"
 #include "tools/cli/json.h"
 #include "tools/cli/table.h"
 
@@ -48,17 +52,35 @@ void PrintJson(const std::vector<Fact>& facts) {
   Json::Object({{"facts", Json::Array(items)}}).Print();
 }
 
-}  // namespace
-
-int Doctor(bool json) {
+std::vector<Fact> Diagnose(const LeftOut& left_out) {
   std::vector<Fact> facts;
   Check(Api().diagnose(
       [](void* all, const char* section, const char* subject, const char* text, uint32_t problem) {
         static_cast<std::vector<Fact>*>(all)->push_back({section, subject, text, problem != 0});
       },
       &facts));
-  (json ? PrintJson : PrintText)(facts);
-  return kSuccess;
+  for (const FaultyBackend& backend : left_out.backends) {
+    // A shadowed file of the same name comes later.
+    const auto fact = std::ranges::find_if(facts, [&](const Fact& candidate) {
+      return candidate.section == "Backends" && candidate.subject == backend.name;
+    });
+    if (fact == facts.end()) continue;
+    fact->problem = true;
+    fact->text = "rejected: " + backend.fault + "\n" + backend.path +
+                 "\nPrograms that start this backend will fail alike; POLYDEV_BACKENDS=-" +
+                 backend.name + " leaves it out, as the rest of this report does";
+  }
+  for (Fact& fact : facts) fact.text = left_out.Correct("", fact.text);
+  return facts;
+}
+
+}  // namespace
+
+int Doctor(bool json) {
+  return WithBackendsStarted([&](const LeftOut& left_out) {
+    (json ? PrintJson : PrintText)(Diagnose(left_out));
+    return kSuccess;
+  });
 }
 
 }  // namespace polydev::cli

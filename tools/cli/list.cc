@@ -1,11 +1,15 @@
+// `polydev list`.
+
 #include <array>
 #include <cstdio>
+#include <deque>
 #include <iostream>
 #include <polydev/polydev.hpp>
 
 #include <algorithm>
 #include <string_view>
 #include "tools/cli/commands.h"
+#include "tools/cli/guarded_start.h"
 #include "tools/cli/json.h"
 #include "tools/cli/table.h"
 
@@ -19,16 +23,20 @@ struct Listing {
   std::vector<polydev_backend_info> backends;
   std::vector<Device> devices;
   std::vector<Error> errors;
+  std::deque<std::string> reasons;  // What the backends' `reason` fields point to.
 };
 
-Listing Gather() {
-  Listing listing;
+void Gather(const LeftOut& left_out, Listing& listing) {
   uint32_t count = 0;
   Check(Api().backend_count(&count));
   for (uint32_t index = 0; index < count; ++index) {
     polydev_backend_info& backend =
         listing.backends.emplace_back(polydev_backend_info{.size = sizeof backend});
     Check(Api().backend_describe(index, &backend));
+    backend.reason =
+        listing.reasons.emplace_back(left_out.Correct(backend.name, backend.reason)).c_str();
+    if (std::ranges::count(left_out.backends, index, &FaultyBackend::index) != 0)
+      backend.state = POLYDEV_BACKEND_REJECTED;
     if (backend.status == POLYDEV_INVALID_ARGUMENT)
       listing.errors.emplace_back(backend.status, backend.reason);
     for (uint32_t i = 0; i < backend.device_count; ++i) {
@@ -42,7 +50,6 @@ Listing Gather() {
       }
     }
   }
-  return listing;
 }
 
 std::string Size(uint64_t bytes) {
@@ -139,11 +146,14 @@ void PrintJson(const Listing& listing) {
 }  // namespace
 
 int List(bool json) {
-  const Listing listing = Gather();
-  (json ? PrintJson : PrintText)(listing);
-  int status = kSuccess;
-  for (const Error& error : listing.errors) status = std::max(status, Report(error));
-  return status;
+  return WithBackendsStarted([&](const LeftOut& left_out) {
+    Listing listing;
+    Gather(left_out, listing);
+    (json ? PrintJson : PrintText)(listing);
+    int status = kSuccess;
+    for (const Error& error : listing.errors) status = std::max(status, Report(error));
+    return status;
+  });
 }
 
 }  // namespace polydev::cli
