@@ -40,7 +40,8 @@ def repository():
 @pytest.mark.parametrize("source", [checkout, wheel, repository])
 def test_pip_installs_everything(source, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    run(sys.executable, "-m", "venv", "env")
-    run("env/bin/pip", "install", source(), timeout=1800)
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    pip = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
+    run(*pip, "install", "--no-compile", source(), timeout=1800)
     assert run("env/bin/python", "-c", CHECK) == "[1 2]\n"
     assert run("env/bin/polydev", "place", "sim:1") == "sim:1\n"

@@ -8,7 +8,7 @@ import pytest
 from abi import TREE
 from programs import ROOT, blocks, python, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EMBEDDING = ROOT / "docs/embedding.md"
 
 
@@ -49,23 +49,63 @@ def test_cmake(prefix, target):
         follow("cmake", PREFIX=prefix)
 
 
-def test_another_bazel_workspace(monkeypatch):
-    workspace, build = blocks(EMBEDDING, "starlark")
+@pytest.fixture
+def bazel(monkeypatch):
+    """Lays out the page's Bazel project, and returns a function that runs Bazel's commands in it."""
+    module, workspace, build = blocks(EMBEDDING, "starlark")
+    Path("MODULE.bazel").write_text(module.replace("../polydev", str(ROOT)))
     Path("WORKSPACE").write_text(workspace.replace("../polydev", str(ROOT)))
     Path("BUILD").write_text(build)
     Path("main.c").write_text(blocks(EMBEDDING, "c")[0])
-    # As in our own workspace, nothing is downloaded.
-    offline = re.findall("^common .*repository.*\n", (ROOT / ".bazelrc").read_text(), re.MULTILINE)
-    Path(".bazelrc").write_text(
-        "".join(offline).replace("%workspace%", str(ROOT)) + blocks(EMBEDDING, "bazelrc")[0]
-    )
     monkeypatch.delenv("POLYDEV_BAZELRC", raising=False)
+
+    def run_bazel(commands, options):
+        options = [
+            *options,
+            "build --noincompatible_sandbox_hermetic_tmp --incompatible_disallow_empty_glob",
+            "build --compilation_mode=fastbuild",
+        ]
+        Path(".bazelrc").write_text(blocks(EMBEDDING, "bazelrc")[0] + "\n".join(options))
+        start = """
+            cd "$0" && source tools/dev/setup.sh && need_bazel && cd "$OLDPWD"
+            trap 'run_bazel clean --expunge' EXIT
+        """
+        return run("bash", "-e", "-c", start + commands, ROOT, timeout=1800)
+
+    return run_bazel
+
+
+def test_another_bazel_workspace(bazel):
+    # As in our own workspace, nothing is downloaded.
+    ours = (ROOT / ".bazelrc").read_text().replace("%workspace%", str(ROOT))
+    offline = re.findall("^common .*", ours, re.MULTILINE)
+    assert bazel("run_bazel run //:main", offline) == "cpu holds 7\n"
+
+
+PLATFORMS_MODULE = """
+bazel_dep(name = "rules_license", version = "0.0.3")
+use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")
+"""
+
+
+def test_another_bazel_module_finds_its_targets(bazel):
+    # Bazel's own tools depend on these modules. Stand-ins replace them, so nothing is downloaded.
+    shutil.copytree(ROOT / "tools/build/stubs", "modules")
+    names = ["apple_support", "buildozer", "platforms", "protobuf", "zlib"]
+    names += [f"rules_{name}" for name in ("cc", "java", "license", "proto", "python")]
+    offline = ["common --noenable_workspace --repository_disable_download --registry=file:///none"]
+    for name in names:
+        Path("modules", name).mkdir(exist_ok=True)
+        body = PLATFORMS_MODULE if name == "platforms" else ""
+        Path("modules", name, "MODULE.bazel").write_text(f'module(name = "{name}")\n{body}')
+        offline.append(f"common --override_module={name}=%workspace%/modules/{name}")
     commands = """
-        cd "$0" && source tools/dev/setup.sh && need_bazel && cd "$OLDPWD"
-        trap 'run_bazel clean --expunge' EXIT
-        run_bazel run //:main
+        cp -r "$(run_bazel --ignore_all_rc_files info install_base)/platforms" modules
+        run_bazel cquery --output=files //:main + @polydev//:full_tree_library
     """
-    assert run("bash", "-e", "-c", commands, ROOT, timeout=1800) == "cpu holds 7\n"
+    program, library = sorted(bazel(commands, offline).split(), key=len)
+    assert program.endswith("/bin/main")
+    assert library.endswith("/full_tree/lib/libpolydev.so.1")
 
 
 def test_the_cpp_fragments_run():
