@@ -40,11 +40,15 @@ merged_folder(
         "_core.pyi",
         "_core.so",
         "//:full_tree",
+        "//adapters/paddle:package",
+        "//adapters/torch:package",
     ],
     folder = "polydev",
     strip = [
         "python/polydev/",
         "python/",
         "full_tree/",
+        "adapters/paddle/package/",
+        "adapters/torch/package/",
     ],
 )

@@ -2,6 +2,7 @@
 #ifndef POLYDEV_PYTHON_BINDINGS_CALL_H_
 #define POLYDEV_PYTHON_BINDINGS_CALL_H_
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <exception>
 #include <optional>
@@ -13,13 +14,22 @@ namespace polydev::python {
 
 namespace nb = nanobind;
 
+// Makes a polydev::Error raise the package's exception for its status.
 void TranslateErrors();
 
-// Lets go of the GIL until Finish. A wait in between runs Python's signal handlers.
+// Unlock releases the GIL, and Finish takes it back. A wait in between runs Python's signal
+// handlers. Finish throws what a handler raised, or else `failure`.
 void Unlock();
 void Finish(const std::exception_ptr& failure);
 
-// For any call that may wait, if only for a lock. `body` must touch no Python object.
+// POLYDEV_TIMEOUT. The core refuses a malformed value, and then runs no work.
+Timeout DefaultTimeout();
+// How long this thread may wait for a device. Ctrl-C ends the main thread's waits, so they have no
+// limit. No signal reaches the other threads, so theirs is POLYDEV_TIMEOUT.
+Timeout WaitLimit();
+
+// Runs `body` without the GIL. Any call that may wait needs this, even if only for a lock. `body`
+// must touch no Python object.
 template <class Body>
 auto Unlocked(const Body& body) {
   using Result = std::invoke_result_t<Body>;
@@ -39,8 +49,8 @@ auto Unlocked(const Body& body) {
   }
 }
 
-// An object of Python's that queued work needs. The library may release it on any thread, so it is
-// only destroyed at the next DropReleased.
+// A Python object that queued work needs. The library may release it on any thread, without the
+// GIL, so Release only puts it on a list, and the next DropReleased destroys it.
 struct Held {
   virtual ~Held() = default;
   static void Release(void* held);
@@ -48,10 +58,26 @@ struct Held {
 };
 void DropReleased();
 
+[[noreturn]] void SleepForGood();
+
+// Runs `body`, which takes the GIL or runs Python code. An interpreter that is ending kills any
+// thread that asks for the GIL, by an unwinding that would crash in the C++ frames above. So such a
+// thread sleeps for good instead.
+template <class Body>
+auto OrSleepAtExit(const Body& body) {
+  try {
+    return body();
+  } catch (const abi::__forced_unwind&) {
+    SleepForGood();
+  }
+}
+
 // Calls a function of one of the package's modules.
 template <class... Args>
 nb::object CallPython(const char* module, const char* function, Args&&... args) {
-  return nb::module_::import_(module).attr(function)(std::forward<Args>(args)...);
+  const nb::object callee =
+      OrSleepAtExit([&] { return nb::module_::import_(module); }).attr(function);
+  return OrSleepAtExit([&] { return callee(std::forward<Args>(args)...); });
 }
 
 [[noreturn]] inline void Refuse(const std::string& why) { throw nb::value_error(why.c_str()); }

@@ -1,12 +1,13 @@
 // Places, what is known of devices, and their generators.
 
+#include <link.h>
 #include <nanobind/stl/tuple.h>
 #include "python/bindings/module.h"
 
 namespace polydev::python {
 namespace {
 
-std::string TypeOf(const Place& place) {
+std::string DeviceTypeOf(const Place& place) {
   const std::string name = place.device.name();
   return name.substr(0, name.find(':'));
 }
@@ -36,20 +37,21 @@ void BindPlace(nb::module_& module) {
       .def(
           "get_device_id", [](const Place& self) { return self.device.properties().index; },
           "Its index among its type's visible devices.")
-      .def("get_device_type", TypeOf, "Its type, such as 'gpu'.")
+      .def("get_device_type", DeviceTypeOf, "Its type, such as 'gpu'.")
       .def(
-          "is_cpu_place", [](const Place& self) { return TypeOf(self) == "cpu"; },
+          "is_cpu_place", [](const Place& self) { return DeviceTypeOf(self) == "cpu"; },
           "Whether it is the host.")
       .def(
-          "is_gpu_place", [](const Place& self) { return TypeOf(self) == "gpu"; },
+          "is_gpu_place", [](const Place& self) { return DeviceTypeOf(self) == "gpu"; },
           "Whether its backend is the one that 'gpu' means.")
       .def(
-          "is_xpu_place", [](const Place& self) { return TypeOf(self) == "xpu"; },
+          "is_xpu_place", [](const Place& self) { return DeviceTypeOf(self) == "xpu"; },
           "Whether its plugin is named xpu.")
       .def(
           "is_custom_place",
           [](const Place& self) {
-            return TypeOf(self) != "cpu" && TypeOf(self) != "gpu" && TypeOf(self) != "xpu";
+            return DeviceTypeOf(self) != "cpu" && DeviceTypeOf(self) != "gpu" &&
+                   DeviceTypeOf(self) != "xpu";
           },
           "Whether it is none of those three.")
       .def_prop_ro(
@@ -98,6 +100,39 @@ std::vector<std::string> BackendsWithDevices() {
   return names;
 }
 
+// The backends whose plugins are in the process, whoever started them: the package, an adapter or
+// the user's own C. Asking the core would start all the others.
+std::vector<std::string> LoadedBackends() {
+  std::vector<std::string> names;
+  const auto visit = [](dl_phdr_info* library, size_t /*size*/, void* data) {
+    constexpr std::string_view kPrefix = "libpolydev_";
+    constexpr std::string_view kSuffix = ".so";
+    std::string_view file = library->dlpi_name;
+    file.remove_prefix(file.rfind('/') + 1);
+    if (file.starts_with(kPrefix) && file.ends_with(kSuffix)) {
+      static_cast<std::vector<std::string>*>(data)->emplace_back(
+          file.substr(kPrefix.size(), file.size() - kPrefix.size() - kSuffix.size()));
+    }
+    return 0;
+  };
+  dl_iterate_phdr(visit, &names);
+  return names;
+}
+
+nb::typed<nb::dict, nb::str, nb::any> DescribeDevice(const DeviceLike& device) {
+  const polydev_device_properties all = Resolve(device).properties();
+  nb::dict fields;
+  fields["name"] = std::string(all.info->name);
+  fields["major"] = all.info->major;
+  fields["minor"] = all.info->minor;
+  fields["total_memory"] = all.info->total_memory;
+  fields["multi_processor_count"] = all.info->compute_units;
+  fields["backend"] = all.backend;
+  fields["architecture"] = std::string(all.info->architecture);
+  fields["kernel_formats"] = all.kernel_formats;
+  return fields;
+}
+
 void BindGenerators(nb::module_& module) {
   module.def(
       "manual_seed",
@@ -127,7 +162,7 @@ Device Resolve(const DeviceLike& device) {
   if (const auto* place = std::get_if<Place>(&*device)) return place->device;
   if (const auto* text = std::get_if<std::string>(&*device))
     return Unlocked([&] { return Device(*text); });
-  return WithIndex(Device::Current().properties().backend, std::get<int32_t>(*device));
+  return WithIndex(Unlocked(Device::Current).properties().backend, std::get<int32_t>(*device));
 }
 
 void BindDevices(nb::module_& module) {
@@ -149,21 +184,21 @@ void BindDevices(nb::module_& module) {
         return previous != nullptr ? std::optional(Place{Device(previous)}) : std::nullopt;
       },
       "place"_a.none());
-  module.def(
-      "describe",
-      [](const DeviceLike& device) {
-        const polydev_device_properties all = Resolve(device).properties();
-        const polydev_device_info& info = *all.info;
-        return std::tuple(std::string(info.name), info.major, info.minor, info.total_memory,
-                          info.compute_units, std::string(all.backend),
-                          std::string(info.architecture), std::string(all.kernel_formats));
-      },
-      "device"_a.none());
+  module.def("describe", DescribeDevice, "device"_a.none(), "The fields of DeviceProperties.");
   module.def(
       "synchronize",
-      [](const DeviceLike& device) { Unlocked([of = Resolve(device)] { of.Synchronize(); }); },
+      [](const DeviceLike& device) {
+        Unlocked([of = Resolve(device)] { of.Synchronize(WaitLimit()); });
+      },
       "device"_a = nb::none(),
-      "Waits for all of a device's streams, and raises the error of their work.");
+      "Waits for all of a device's work, collectives included, and raises its error.");
+  module.def("synchronize_within", [](const Place& place, double seconds) {
+    const auto timeout = std::chrono::ceil<Timeout>(std::chrono::duration<double>(seconds));
+    Unlocked([&] { place.device.Synchronize(timeout); });
+  });
+  module.def("default_timeout",
+             [] { return std::chrono::duration<double>(DefaultTimeout()).count(); });
+  module.def("loaded_backends", LoadedBackends);
 }
 
 }  // namespace polydev::python

@@ -27,7 +27,9 @@ nb::object Export(const Tensor& self, nb::handle stream, nb::handle max_version,
   const Tensor shared = Unlocked([&, wait = !stream.equal(nb::int_(-1))] {
     Tensor tensor =
         to_host || copy == true ? self.To(to_host ? Tensor::Host() : self.place()) : self;
-    if (wait) tensor.stream().Synchronize();
+    // The host's wait also orders any stream that the consumer names. -1 asks for no order.
+    if (wait) tensor.stream().Synchronize(WaitLimit());
+    tensor.Share();
     return tensor;
   });
   const auto [code, index] = DlpackDevice(shared.place());
@@ -51,14 +53,16 @@ Device DeviceOf(const nb::ndarray<>& array) {
   return Device(backends.at(code), array.device_id());
 }
 
-Tensor Import(nb::handle source, const DeviceLike& place) {
+// `dtype` overrides the array's type by one of the same width, which its library cannot export.
+Tensor Import(nb::handle source, const DeviceLike& place, nb::handle dtype) {
   auto held = std::make_unique<HeldArray>();
   if (!nb::try_cast(source, held->array, false) || !held->array.is_valid())
     throw nb::type_error(
         "expected a writable array with __dlpack__, or its unused capsule; to_tensor copies any "
         "other");
   const nb::ndarray<>& array = held->array;
-  const Type& type = TypeOf(array.dtype());
+  const Type& type = dtype.is_none() ? TypeOf(array.dtype()) : TypeOf(dtype);
+  if (type.width != array.itemsize()) Refuse("the array's elements have another width");
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   const uint64_t bytes = BytesOf(type, shape);
   const auto address = reinterpret_cast<uint64_t>(array.data());
@@ -75,8 +79,11 @@ Tensor Import(nb::handle source, const DeviceLike& place) {
     Refuse("the array is on a plugin's device " + std::to_string(array.device_id()) + ", not on " +
            device.name());
   if (place && Resolve(place) != device) Refuse("the array is on " + device.name());
-  return {Buffer::Wrap(device, address, bytes, Held::Release, static_cast<Held*>(held.release())),
-          type, shape};
+  Tensor tensor(
+      Buffer::Wrap(device, address, bytes, Held::Release, static_cast<Held*>(held.release())), type,
+      shape);
+  tensor.Share();  // No work has used it yet, so this does not wait.
+  return tensor;
 }
 
 }  // namespace
@@ -86,8 +93,8 @@ void BindDlpack(nb::module_& module, nb::class_<Tensor>& tensor) {
   tensor.def("__dlpack_device__", [](const Tensor& self) { return DlpackDevice(self.place()); })
       .def("__dlpack__", Export, nb::kw_only(), "stream"_a = none, "max_version"_a = none,
            "dl_device"_a = none, "copy"_a = none,
-           "Waits for the current stream, and shares the memory.");
-  module.def("import_dlpack", Import, "source"_a, "place"_a.none());
+           "Waits for the tensor's queued work, and shares the memory.");
+  module.def("import_dlpack", Import, "source"_a, "place"_a.none(), "dtype"_a = none);
 }
 
 }  // namespace polydev::python

@@ -19,8 +19,12 @@ void Launch(const Kernel& kernel, const Stream& stream, Dimensions blocks, Dimen
                                                   polydev_at_host(value->data()), value->size()}
                                     : Updates(std::get<Tensor>(arg).buffer()));
   }
-  Unlocked(
-      [&] { Check(Api().launch(stream.get(), kernel.get(), &grid, args.data(), args.size(), 0)); });
+  Unlocked([&] {
+    Check(Api().launch(stream.get(), kernel.get(), &grid, args.data(), args.size(), 0));
+    for (const auto& arg : given) {
+      if (const auto* tensor = std::get_if<Tensor>(&arg)) tensor->AfterUse(stream);
+    }
+  });
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct Place {
   Device device;
 };
 
-// Its device is where it is recorded unless a stream is named.
+// An event, and the device on whose current stream it is recorded unless a stream is named.
 struct PlacedEvent {
   Event event;
   Device device;
@@ -26,7 +26,7 @@ struct PlacedEvent {
 
 using DeviceLike = std::optional<std::variant<Place, int32_t, std::string>>;
 
-// For None it is the device that stands for the current one.
+// None gives the default-constructed Device, which stands for the current one.
 Device Resolve(const DeviceLike& device);
 
 void BindDevices(nb::module_& module);

@@ -35,15 +35,15 @@ void BindStreams(nb::module_& module) {
           "Whether that work has ended.")
       .def(
           "synchronize",
-          [](const PlacedEvent& self) { Unlocked([&] { self.event.Synchronize(); }); },
+          [](const PlacedEvent& self) { Unlocked([&] { self.event.Synchronize(WaitLimit()); }); },
           "Waits for that work, and raises its error.")
       .def(
           "elapsed_time",
           [](const PlacedEvent& self, const PlacedEvent& end) {
             return Unlocked([&] {
               if (!end.event.TimeSince(self.event)) {
-                self.event.Synchronize();
-                end.event.Synchronize();
+                self.event.Synchronize(WaitLimit());
+                end.event.Synchronize(WaitLimit());
               }
               return std::chrono::duration<double, std::milli>(
                          end.event.TimeSince(self.event).value_or(Timeout()))
@@ -92,7 +92,8 @@ void BindStreams(nb::module_& module) {
           "event"_a = nb::none(), "Records an event, or a new one, and returns it.")
       .def("query", &Stream::Query, "Whether all of its work has ended.")
       .def(
-          "synchronize", [](const Stream& self) { Unlocked([&] { self.Synchronize(); }); },
+          "synchronize",
+          [](const Stream& self) { Unlocked([&] { self.Synchronize(WaitLimit()); }); },
           "Waits for its work, then raises and clears that work's error.")
       .def("is_capturing", &Stream::capturing, "Whether its work goes into a graph.")
       .def_prop_ro(

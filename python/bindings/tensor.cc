@@ -20,9 +20,37 @@ std::string Describe(const Shape& shape) {
 }
 
 Tensor::Tensor(Buffer buffer, const Type& type, Shape shape)
-    : buffer_(std::move(buffer)), info_(buffer_.info()), type_(&type), shape_(std::move(shape)) {}
+    : buffer_(std::move(buffer)), info_(buffer_.info()), type_(&type), shape_(std::move(shape)) {
+  if (place() == Host()) host_memory_ = std::make_shared<HostMemory>();
+}
 
-Device Tensor::Host() { return Device("cpu", 0); }
+Tensor Tensor::View(uint64_t offset, Shape shape) const {
+  Tensor view = Reshaped(std::move(shape));
+  view.buffer_ = buffer_.View(offset, BytesOf(type(), view.shape_));
+  view.info_ = view.buffer_.info();
+  return view;
+}
+
+Tensor Tensor::Reshaped(Shape shape) const {
+  Tensor view = *this;
+  view.shape_ = std::move(shape);
+  return view;
+}
+
+void Tensor::Share() const {
+  if (host_memory_) host_memory_->Share();
+}
+
+void Tensor::AfterUse(const Stream& stream) const {
+  if (host_memory_) host_memory_->AfterUse(stream);
+}
+
+Device Tensor::Host() {
+  // No guarded static: a thread that waited at its guard might hold the GIL.
+  static constinit std::atomic<polydev_device*> host = nullptr;
+  if (host == nullptr) host = Device("cpu", 0).get();
+  return Device(host.load());
+}
 
 Tensor Tensor::Empty(const Type& type, Shape shape, Device device) {
   Buffer buffer = Stream::Current(device).Allocate(BytesOf(type, shape));
@@ -42,11 +70,13 @@ Tensor Tensor::Pin() const {
 }
 
 void Tensor::Fill(const Element& element) const {
-  Check(Api().fill(stream().get(), buffer_.At(0), bytes(), element.data(), type_->width, 0));
+  const Stream current = stream();
+  Check(Api().fill(current.get(), buffer_.At(0), bytes(), element.data(), type_->width, 0));
+  AfterUse(current);
 }
 
-// Between devices it is ordered on the current streams of both. The host's ordinary memory is done
-// with when the call returns.
+// A copy between two devices is ordered on the current streams of both. A copy between a device and
+// the host's ordinary memory is done with that memory when the call returns.
 void Tensor::CopyFrom(const Tensor& source) const {
   if (type_ != source.type_ || shape_ != source.shape_)
     Refuse(std::string("cannot copy ") + source.type_->name + Describe(source.shape_) + " into " +
@@ -55,8 +85,11 @@ void Tensor::CopyFrom(const Tensor& source) const {
     const bool overlap = pinned() == source.pinned() && address() != source.address() &&
                          address() < source.address() + bytes() &&
                          source.address() < address() + bytes();
-    stream().Copy(buffer_, overlap ? source.To(Device(info_.device)).buffer_ : source.buffer_,
-                  bytes());
+    const Stream current = stream();
+    current.Copy(buffer_, overlap ? source.To(Device(info_.device)).buffer_ : source.buffer_,
+                 bytes());
+    AfterUse(current);
+    source.AfterUse(current);
     return;
   }
   const bool to_host = Device(info_.device) == Host();
@@ -68,15 +101,15 @@ void Tensor::CopyFrom(const Tensor& source) const {
       Refuse(
           "a replay could not be ordered with the host's work on an ordinary host tensor; "
           "capture a copy of one from pin_memory()");
-    return runner.Copy(buffer_, source.buffer_, bytes());
+    runner.Copy(buffer_, source.buffer_, bytes());
+  } else {
+    to_host || from_host ? void(other.Synchronize(WaitLimit())) : runner.Wait(other);
+    runner.Copy(buffer_, source.buffer_, bytes(), from_host ? POLYDEV_COPY_READ_NOW : 0);
+    if (to_host) return void(runner.Synchronize(WaitLimit()));
+    if (!from_host) other.Wait(runner);
   }
-  to_host || from_host ? void(other.Synchronize()) : runner.Wait(other);
-  runner.Copy(buffer_, source.buffer_, bytes(), from_host ? POLYDEV_COPY_READ_NOW : 0);
-  if (to_host) {
-    runner.Synchronize();
-  } else if (!from_host) {
-    other.Wait(runner);
-  }
+  AfterUse(runner);
+  if (!from_host) source.AfterUse(runner);
 }
 
 }  // namespace polydev::python

@@ -1,9 +1,9 @@
-// Typed, contiguous memory. Work on it goes to the current stream of its device which, for pinned
-// memory, is the one that pinned it.
+// The package's tensor.
 #ifndef POLYDEV_PYTHON_BINDINGS_TENSOR_H_
 #define POLYDEV_PYTHON_BINDINGS_TENSOR_H_
 
 #include <vector>
+#include "python/bindings/host_memory.h"
 #include "python/bindings/module.h"
 #include "python/bindings/types.h"
 
@@ -11,18 +11,27 @@ namespace polydev::python {
 
 using Shape = std::vector<size_t>;
 
+// A buffer with a type and a shape. Work on a tensor goes to the current stream of its device. For
+// pinned memory that is the device which pinned it. Copies of this object share the memory.
 class Tensor {
  public:
   Tensor() = default;
   Tensor(Buffer buffer, const Type& type, Shape shape);
 
-  // These three, and the operations, may wait.
+  // A part of the same memory, from the byte `offset` on.
+  Tensor View(uint64_t offset, Shape shape) const;
+  Tensor Reshaped(Shape shape) const;
+
+  // The functions from here to AfterUse may wait, so call them without the GIL.
   static Tensor Empty(const Type& type, Shape shape, Device device);
   Tensor To(Device device) const;
   Tensor Pin() const;
 
   void Fill(const Element& element) const;
   void CopyFrom(const Tensor& source) const;
+  // See HostMemory. They do nothing for a device's memory.
+  void Share() const;
+  void AfterUse(const Stream& stream) const;
 
   const Buffer& buffer() const { return buffer_; }
   const Type& type() const { return *type_; }
@@ -37,7 +46,7 @@ class Tensor {
   static Device Host();
 
  private:
-  // Goes last, so that an array which only this has kept goes with it.
+  // It is destroyed last, and then frees any array that only this tensor's buffer kept alive.
   struct Sweeper {
     Sweeper() = default;
     Sweeper(const Sweeper&) = default;
@@ -50,9 +59,10 @@ class Tensor {
   polydev_buffer_info info_{};
   const Type* type_ = nullptr;
   Shape shape_;
+  std::shared_ptr<HostMemory> host_memory_;  // Null on a device.
 };
 
-// Throws if it passes 2^63.
+// Throws if the size passes 2^63.
 uint64_t BytesOf(const Type& type, const Shape& shape);
 std::string Describe(const Shape& shape);
 

@@ -10,7 +10,7 @@ namespace {
 using Lengths = std::variant<int64_t, std::vector<int64_t>>;
 using Self = nb::handle_t<Tensor>;
 
-// With `count`, one length may be -1.
+// With `count`, the shape must have that many elements, and one length may be -1.
 Shape ShapeOf(const Lengths& given, const Type& type, std::optional<uint64_t> count = {}) {
   const auto* many = std::get_if<std::vector<int64_t>>(&given);
   const std::span lengths =
@@ -39,8 +39,7 @@ size_t Length(const Tensor& tensor) {
 
 Tensor Rows(const Tensor& tensor, size_t first, Shape shape) {
   const uint64_t offset = first * (Length(tensor) != 0 ? tensor.bytes() / Length(tensor) : 0);
-  Buffer view = tensor.buffer().View(offset, BytesOf(tensor.type(), shape));
-  return {std::move(view), tensor.type(), std::move(shape)};
+  return tensor.View(offset, std::move(shape));
 }
 
 Tensor Slice(const Tensor& tensor, const nb::slice& slice) {
@@ -79,6 +78,7 @@ Tensor Draw(const Lengths& shape, nb::handle dtype, const DeviceLike& place) {
   Unlocked([&] {
     tensor.stream().Draw(tensor.buffer(), tensor.count(),
                          type.width == 4 ? kOfSingles : kOfDoubles);
+    tensor.AfterUse(tensor.stream());
   });
   return tensor;
 }
@@ -92,17 +92,18 @@ void Upload(const Tensor& self, const nb::ndarray<nb::ro, nb::c_contig, nb::devi
   if (array.nbytes() != self.bytes()) Refuse("the array's size is not the tensor's");
   Unlocked([&] {
     self.stream().Copy(self.buffer(), array.data(), self.bytes(), POLYDEV_COPY_READ_NOW);
+    self.AfterUse(self.stream());
   });
 }
 
-// Through a buffer that keeps the array, since Ctrl-C may end the wait.
+// `host` wraps the destination array, and keeps the array alive if Ctrl-C ends the wait.
 void Download(const Tensor& self, const Tensor& host) {
   if (host.bytes() != self.bytes()) Refuse("the array's size is not the tensor's");
   Unlocked([&] {
     const Stream stream = self.stream();
-    if (stream.capturing()) stream.Synchronize();
+    if (stream.capturing()) stream.Synchronize(WaitLimit());  // Throws, and the message says why.
     stream.Copy(host.buffer(), self.buffer(), self.bytes());
-    stream.Synchronize();
+    stream.Synchronize(WaitLimit());
   });
 }
 
@@ -164,7 +165,7 @@ void BindTensors(nb::module_& module) {
       .def(
           "numpy", [](Self self) { return CallPython("polydev._arrays", "to_numpy", self); },
           nb::sig("def numpy(self) -> typing.Any"),
-          "Waits, and returns a copy. A bfloat16 gives its bits, as uint16.")
+          "Waits, and returns a copy. NumPy's type for bfloat16 is ml_dtypes.bfloat16.")
       .def(
           "to",
           [](const Tensor& self, const DeviceLike& device) {
@@ -207,7 +208,7 @@ void BindTensors(nb::module_& module) {
       .def(
           "reshape",
           [](const Tensor& self, const Lengths& shape) {
-            return Tensor(self.buffer(), self.type(), ShapeOf(shape, self.type(), self.count()));
+            return self.Reshaped(ShapeOf(shape, self.type(), self.count()));
           },
           "shape"_a, "A view of another shape, in which one length may be -1.")
       .def(

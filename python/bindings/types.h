@@ -19,11 +19,11 @@ struct Type {
   }
 };
 
-// Of a name, or of whatever NumPy takes as one. None is float32.
+// From a type's name, or from anything that NumPy takes as a type. None is float32.
 const Type& TypeOf(nb::handle dtype);
 const Type& TypeOf(nb::dlpack::dtype dtype);
 
-// Throws if the number does not fit.
+// One element's bytes. Encode throws if the number does not fit the type.
 using Element = std::array<std::byte, 16>;
 Element Encode(const Type& type, nb::handle number);
 

@@ -1,5 +1,6 @@
 """One device API for every accelerator, under PaddlePaddle's names."""
 
+from polydev import _exit as _exit
 from polydev import device, distributed
 from polydev._core import Place, Tensor, empty, empty_like, full, get_device, rand, randn, zeros
 from polydev._core import version as _version

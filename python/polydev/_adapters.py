@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -13,16 +14,18 @@ from pathlib import Path
 
 from polydev import _core
 from polydev._errors import Error, UnavailableError, UnsupportedError
+from polydev.device import get_device_properties
 
 TREE = Path(__file__).resolve().parent
 LIBRARY = TREE / "lib" / "libpolydev.so.1"
+LINK_FLAGS = ("-shared", "-Wl,-z,nodelete", "-ldl")
 
 # Each framework has devices of its own under some of these names.
 _TAKEN = {"cpu", "cuda", "dcu", "gpu", "hip", "hpu", "ipu", "mps", "mtia", "opencl", "xla", "xpu"}
 
 
 def require_version(framework: str, version: str, oldest: tuple[int, int]) -> None:
-    """Accepts that release and the later ones of its major version."""
+    """Raises unless `version` is `oldest`, or a later release of the same major version."""
     found = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
     if not oldest <= found < (oldest[0] + 1,):
         raise UnsupportedError(
@@ -33,26 +36,35 @@ def require_version(framework: str, version: str, oldest: tuple[int, int]) -> No
 
 def find_backend(backend: str) -> tuple[str, str]:
     """A backend's own name, and the name of its devices' type in a framework."""
-    name = _core.describe(_core.Place(backend, 0))[5]
+    name = get_device_properties(_core.Place(backend, 0)).backend
     return name, f"polydev_{name}" if name in _TAKEN else name
 
 
-def build(name: str, sources: Sequence[Path], flags: Sequence[str]) -> Path:
-    """The shared object made of those sources. `name` holds the framework's version."""
-    digest = hashlib.sha256(repr([flags, str(TREE), *map(str, sources)]).encode())
-    headers = [header for source in sources for header in source.parent.glob("*.h")]
-    for path in sorted({*sources, *headers, *TREE.glob("include/**/*.h*")}):
+def build(
+    name: str, suffix: str, sources: Sequence[Path], flags: Sequence[str], identity: str
+) -> Path:
+    """Compiles the sources into one file, unless the cache already has it, and returns its path.
+
+    `name` holds the framework's version, and `identity` whatever else tells its builds apart. No
+    path is part of the key, so all environments with the same releases share one file.
+    """
+    digest = hashlib.sha256(repr([identity, platform.machine(), _compiler_flags()]).encode())
+    headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
+    for path in (*sources, *headers, *sorted(TREE.glob("include/**/*.h*"))):
         digest.update(path.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "polydev/adapters"
-    built = cache / f"{name}-{digest.hexdigest()[:16]}.so"
+    built = cache / f"{name}-{digest.hexdigest()[:16]}{suffix}"
     if built.exists():
         return built
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        with built.with_suffix(".lock").open("w") as lock:
+        with (cache / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # A job's ranks all come at once.
             if not built.exists():
-                compile_to(built, name, sources, flags)
+                print(f"polydev: compiling the adapter for {name}", file=sys.stderr)
+                # One unit, since nearly all of the time goes into the framework's headers.
+                unit = "".join(f'#include "{source}"\n' for source in sources)
+                compile_to(built, name, unit, flags)
     except OSError as error:
         raise UnavailableError(
             f"cannot build the adapter in {cache}: {error}; XDG_CACHE_HOME names another folder"
@@ -60,22 +72,24 @@ def build(name: str, sources: Sequence[Path], flags: Sequence[str]) -> Path:
     return built
 
 
-def compile_to(built: Path, name: str, sources: Sequence[Path], flags: Sequence[str]) -> None:
-    """Like `build`, without the cache."""
+def _compiler_flags() -> list[str]:
+    usual = ["-std=c++20", "-O1", "-fPIC", "-fvisibility=hidden", "-pthread"]
+    return usual + shlex.split(os.environ.get("CXXFLAGS", ""))
+
+
+def compile_to(built: Path, name: str, unit: str, flags: Sequence[str]) -> None:
+    """Compiles the C++ text `unit` into the file `built`, which appears only when it is complete."""
     compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     if shutil.which(compiler[0]) is None:
         raise UnavailableError(
             f"the adapter for {name} is compiled at its first use, but there is no compiler "
             f"{compiler[0]!r}; install g++, or set CXX"
         )
-    print(f"polydev: compiling the adapter for {name}", file=sys.stderr)
     partial = built.with_suffix(".partial")
-    # One unit, since nearly all of the time goes into the framework's headers.
-    unit = "".join(f'#include "{source}"\n' for source in sources)
-    options = ["-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,nodelete"]
-    options += ["-I", str(TREE / "include"), "-o", str(partial), "-x", "c++", "-", "-x", "none"]
+    options = [*_compiler_flags(), "-I", str(TREE / "include"), "-o", str(partial)]
+    options += ["-x", "c++", "-", "-x", "none"]
     result = subprocess.run(
-        [*compiler, *options, *flags, "-ldl", "-pthread"],
+        [*compiler, *options, *flags],
         input=os.fsencode(unit),
         capture_output=True,
         check=False,

@@ -1,4 +1,4 @@
-"""Between tensors and NumPy's arrays. It is imported at its first use, and NumPy with it."""
+"""Between tensors and NumPy's arrays. This module, and so NumPy, is imported at first use."""
 
 import math
 from typing import Any
@@ -18,24 +18,26 @@ def name_of(dtype: Any) -> str:
     return str(np.dtype(dtype).name)
 
 
-def _to_bfloat16(array: NDArray[Any]) -> NDArray[np.uint16]:
-    singles = array.astype(np.float32, order="C")
-    bits = singles.view(np.uint32).astype(np.uint64)
-    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-    return np.where(np.isnan(singles), 0x7FC0, rounded).astype(np.uint16)
+def _numpy_type(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    import ml_dtypes  # noqa: PLC0415 - Few programs need it.
+
+    found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return found
 
 
 def _convert(array: NDArray[Any], name: str) -> NDArray[Any]:
     if array.dtype.kind == "c" and not name.startswith("complex"):
         raise TypeError(f"complex numbers do not fit {name}")
-    if name == "bfloat16":
-        return _to_bfloat16(array)
+    if array.dtype.name == "bfloat16" != name:
+        array = array.astype(np.float32)
     if "int" in name and array.size > 0 and not np.can_cast(array.dtype, name):
         limits = np.iinfo(name)
         for value in (array.min().item(), array.max().item()):
             if not math.isfinite(value) or not limits.min <= int(value) <= limits.max:
                 raise ValueError(f"{value} does not fit {name}")
-    return array.astype(name, order="C", copy=False)
+    return array.astype(_numpy_type(name), order="C", copy=False)
 
 
 def to_tensor(data: Any, dtype: Any, place: DeviceLike) -> Tensor:
@@ -43,11 +45,9 @@ def to_tensor(data: Any, dtype: Any, place: DeviceLike) -> Tensor:
     if isinstance(data, Tensor):
         if dtype is None or _core.empty(0, dtype, "cpu").dtype == data.dtype:
             return _core.empty_like(data, place=Place(place)).copy_(data)
-        data = _values(data)
+        data = to_numpy(data)
     array = np.asarray(data)
-    if array.dtype.name == "bfloat16":
-        dtype, array = dtype or "bfloat16", array.astype(np.float32)
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise TypeError(f"a tensor holds numbers of at most 64 bits, not {array.dtype}")
     if dtype is None:
         dtype = array.dtype.name
@@ -60,30 +60,28 @@ def to_tensor(data: Any, dtype: Any, place: DeviceLike) -> Tensor:
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:
     """See Tensor.numpy."""
-    array = np.empty(tensor.shape, "uint16" if tensor.dtype == "bfloat16" else tensor.dtype)
+    array = np.empty(tensor.shape, _numpy_type(tensor.dtype))
     _core.download(tensor, _core.import_dlpack(array.reshape(-1).view(np.uint8), None))
     return array
 
 
-def _values(tensor: Tensor) -> NDArray[Any]:
+def _in_numpys_types(tensor: Tensor) -> NDArray[Any]:
     array = to_numpy(tensor)
-    if tensor.dtype != "bfloat16":
-        return array
-    return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32) if tensor.dtype == "bfloat16" else array
 
 
 def as_array(tensor: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
-    """What numpy.asarray gives: a copy of the values, with bfloat16 as float32."""
+    """What numpy.asarray gives: a copy of the values, with bfloat16 widened to float32."""
     if copy is False:
         raise ValueError("this copies a tensor; numpy.from_dlpack shares the host's")
-    return np.asarray(_values(tensor), dtype)
+    return np.asarray(_in_numpys_types(tensor), dtype)
 
 
 def truth(tensor: Tensor) -> bool:
-    """Whether its one element is not zero."""
+    """Whether a tensor's one element is not zero."""
     if tensor.size != 1:
         raise ValueError(f"a tensor of {tensor.size} elements is neither true nor false")
-    return bool(_values(tensor).item())
+    return bool(to_numpy(tensor).item())
 
 
 def describe(tensor: Tensor) -> str:
@@ -94,9 +92,9 @@ def describe(tensor: Tensor) -> str:
     if _core.current_stream(tensor.place).is_capturing():
         return f"{head}, being captured)"
     if tensor.size <= _MOST_PRINTED:
-        text = np.array2string(_values(tensor), separator=", ", prefix=indent)
+        text = np.array2string(_in_numpys_types(tensor), separator=", ", prefix=indent)
     else:
         flat = tensor.reshape([-1])
-        first, last = (", ".join(map(str, _values(end))) for end in (flat[:3], flat[-3:]))
+        first, last = (", ".join(map(str, _in_numpys_types(end))) for end in (flat[:3], flat[-3:]))
         text = f"{'[' * len(tensor.shape)}{first}, ..., {last}{']' * len(tensor.shape)}"
     return f"{head},\n{indent}{text})"

@@ -1,5 +1,8 @@
 """The package's exceptions."""
 
+import collections
+import contextlib
+
 
 class Error(RuntimeError):
     """Any failure of Polydev."""
@@ -52,9 +55,20 @@ for _class in (Error, *_BY_STATUS.values()):
     _class.__module__ = "polydev"
 
 
+# The messages of the latest errors that were raised but not cleared, as by a task's wait. They are
+# still their streams' errors, and exit should not report them a second time.
+still_in_streams: collections.deque[str] = collections.deque(maxlen=64)
+
+
 def make(status: int, message: bytes) -> Error:
     """The exception for a status of the C API, without the name of the C function."""
-    text = message.decode(errors="backslashreplace")
+    function, text = "", message.decode(errors="backslashreplace")
     if text.startswith("polydev_"):
-        text = text.partition(": ")[2]
-    return _BY_STATUS.get(status, Error)(text)
+        function, _, text = text.partition(": ")
+    error = _BY_STATUS.get(status, Error)(text)
+    with contextlib.suppress(ValueError):
+        still_in_streams.remove(text)
+    clears = function in ("polydev_stream_synchronize", "polydev_device_synchronize")
+    if not clears or isinstance(error, DeviceLostError):
+        still_in_streams.append(text)
+    return error

@@ -7,6 +7,7 @@ from typing import Any
 from polydev import _core
 from polydev._core import Place, Stream, Tensor
 from polydev._places import DeviceLike
+from polydev.device import get_device_properties
 
 
 def _three(lengths: int | Sequence[int]) -> list[int]:
@@ -43,7 +44,7 @@ class Kernel:
         shared_bytes: int = 0,
         stream: Stream | None = None,
     ) -> None:
-        """Queues it. An argument is a tensor, or a NumPy scalar, a ctypes value or bytes."""
+        """Queues the kernel. An argument is a tensor, or a NumPy scalar, a ctypes value or bytes."""
         self._kernel.launch(
             stream or _core.current_stream(self.place),
             _three(grid),
@@ -74,7 +75,7 @@ class Module:
         if not isinstance(image, bytes):
             with open(os.fspath(image), "rb") as file:
                 image = file.read()
-        format = format or _core.describe(self.place)[-1].partition(",")[0]
+        format = format or get_device_properties(self.place).kernel_formats.partition(",")[0]
         self._module = _core.Module(self.place, format, image)
 
     def get_kernel(self, name: str) -> Kernel:

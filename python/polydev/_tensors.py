@@ -22,12 +22,17 @@ def to_tensor(data: Any, dtype: Any = None, place: DeviceLike = None) -> Tensor:
 def from_dlpack(source: Any, place: DeviceLike = None) -> Tensor:
     """A tensor that shares the memory of a contiguous, writable array, or of its DLPack capsule.
 
+    Work on shared host memory has ended when its call returns, so the array is always current.
     `place` names the device where DLPack has no code for its backend.
     """
     if isinstance(source, Tensor):
         if place is not None and Place(place) != source.place:
             raise ValueError(f"the tensor is on {source.place.name}")
         return source.reshape(source.shape)
+    if getattr(getattr(source, "dtype", None), "name", None) == "bfloat16" and hasattr(
+        source, "__array_interface__"
+    ):  # NumPy exports only its own types.
+        return _core.import_dlpack(source.view("uint16"), place, "bfloat16")
     try:
         code, index = source.__dlpack_device__()
     except (AttributeError, ValueError):  # A capsule, or a tensor on PyTorch's outside device.

@@ -23,6 +23,18 @@ def run(*command, timeout=120, **variables):
     return result.stdout
 
 
+def attempt(*arguments, timeout=120, **variables):
+    """Runs Python, and returns the result even of a failure."""
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+
+
 def python(*args, ranks=0, **variables):
     launch = [sys.executable, "-m", "polydev", "launch", "-n", ranks, "--label", "--"]
     return run(*(launch if ranks else []), sys.executable, *args, **variables)

@@ -96,7 +96,7 @@ def test_a_forked_child_keeps_the_host_and_is_told_of_the_rest():
 def test_a_wait_lets_other_threads_run_and_answers_ctrl_c(wait):
     output = script(
         f"""
-        import os, signal, threading
+        import os, signal, threading, numpy
         signal.signal(signal.SIGINT, signal.default_int_handler)
         tensor = polydev.zeros([4])
         stream = polydev.device.current_stream()
@@ -110,5 +110,20 @@ def test_a_wait_lets_other_threads_run_and_answers_ctrl_c(wait):
         POLYDEV_SIM_FAULTS="fill:hang",
         POLYDEV_RANK="0",
         POLYDEV_WORLD_SIZE="2",
+        POLYDEV_TIMEOUT="1.5",  # Exit waits that long for the fill.
     )
     assert output == "interrupted [2.]\n"
+
+
+def test_a_wait_on_another_thread_ends_by_the_timeout():
+    program = """
+        import concurrent.futures
+        tensor = polydev.zeros([4])
+        stream = polydev.device.current_stream()
+        waits = [tensor.numpy, tensor.cpu, tensor.__dlpack__, polydev.device.synchronize,
+                 stream.synchronize, stream.record_event().synchronize]
+        with concurrent.futures.ThreadPoolExecutor(len(waits)) as pool:
+            for future in [pool.submit(wait) for wait in waits]:
+                assert isinstance(future.exception(), polydev.WaitTimeoutError), future.exception()
+    """
+    script(program, POLYDEV_DEVICE="sim:0", POLYDEV_SIM_FAULTS="fill:hang", POLYDEV_TIMEOUT="0.3")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from programs import ROOT, python
+from programs import ROOT, python, script
 
 PLACES = pytest.mark.parametrize("where", ["cpu", "sim"])
 EXAMPLES = {
@@ -33,3 +33,20 @@ def test_every_collective(where):
     program = Path(__file__).with_name("ranks.py")
     output = python(program, ranks=3, POLYDEV_DEVICE=where, POLYDEV_SIM_DELAY="500us")
     assert output.count("done") == 3
+
+
+def test_a_rank_that_runs_out_of_memory_fails_the_group():
+    program = """
+        import pytest, polydev.distributed as dist
+        rank = dist.init_parallel_env().rank
+        mine, parts = polydev.zeros([1 << 20]), [polydev.empty([1 << 20]) for _ in range(2)]
+        flat = polydev.empty([2 << 20])
+        if rank == 1:
+            ballast = polydev.empty([40 << 20], "uint8")
+            with pytest.raises(polydev.OutOfMemoryError):
+                dist.all_gather(parts, mine, sync_op=False)
+        # On rank 1 this would be taken for rank 0's first call.
+        with pytest.raises(polydev.Error, match="abort"):
+            dist.all_gather(flat if rank == 1 else parts, mine)
+    """
+    script(program, ranks=2, POLYDEV_DEVICE="sim", POLYDEV_SIM_MEMORY="64MiB")

@@ -3,6 +3,7 @@ import gc
 import weakref
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -69,9 +70,28 @@ def test_python_data_gets_paddles_types(place):
 
 
 def test_bfloat16_rounds_to_even(place):
-    assert polydev.to_tensor([257, 259, 1], "bfloat16").numpy().tolist() == [0x4380, 0x4382, 0x3F80]
-    assert polydev.full([], 259, "bfloat16").numpy() == 0x4382
+    assert polydev.to_tensor([257, 259, 1], "bfloat16").numpy().tolist() == [256, 260, 1]
+    assert polydev.full([], 259, "bfloat16").numpy() == 260
     assert "260." in repr(polydev.to_tensor(259, "bfloat16"))
+
+
+def test_bfloat16_keeps_its_type_and_values_through_numpy(place):
+    array = np.array([[1.5, -2], [np.inf, 0.25]], ml_dtypes.bfloat16).T
+    tensor = polydev.to_tensor(array)
+    assert tensor.dtype == polydev.zeros([1], ml_dtypes.bfloat16).dtype == "bfloat16"
+    for found, dtype in ((tensor.numpy(), array.dtype), (np.asarray(tensor), np.float32)):
+        assert (found.dtype, found.tolist()) == (dtype, [[1.5, np.inf], [-2, 0.25]])
+    assert tensor.numpy().view(np.uint16)[0, 0] == 0x3FC0
+    assert polydev.to_tensor(array[0, :1], "int8").numpy().tolist() == [1]
+    assert polydev.to_tensor(tensor, "float64").numpy().tolist() == array.tolist()
+    with pytest.raises(ValueError, match="does not fit"):
+        polydev.to_tensor(array, "int8")
+
+
+def test_a_bfloat16_array_is_shared():
+    array = np.zeros(2, ml_dtypes.bfloat16)
+    assert polydev.from_dlpack(array).fill_(1.5).dtype == "bfloat16"
+    assert array.tolist() == [1.5, 1.5]
 
 
 def test_prints_readably(place):

@@ -1,15 +1,26 @@
 """Capturing work once, and replaying it."""
 
+import contextlib
 import itertools
 import os
+import weakref
 from types import TracebackType
 
 from polydev import _core
 from polydev._core import Place
+from polydev._errors import Error
 from polydev._places import DeviceLike
 
 _MODES = ("thread_local", "global", "relaxed")
 _numbers = itertools.count()
+_capturing: "weakref.WeakSet[Graph]" = weakref.WeakSet()
+
+
+def give_up_captures() -> None:
+    """For the package's own use at exit: a capture that was left open bars waiting for its device."""
+    for graph in list(_capturing):
+        with contextlib.suppress(Error):  # Only the thread that began a capture may end it.
+            graph.reset()
 
 
 def is_cuda_graph_supported() -> bool:
@@ -37,9 +48,11 @@ class Graph:
     def capture_begin(self) -> None:
         """From now on the current stream's work goes into the graph, and does not run."""
         self._graph.begin(self.place)
+        _capturing.add(self)
 
     def capture_end(self) -> None:
         """Ends the capture. If that fails, the graph is empty."""
+        _capturing.discard(self)
         self._graph.end()
 
     def replay(self) -> None:
@@ -47,7 +60,8 @@ class Graph:
         self._graph.replay(self.place)
 
     def reset(self) -> None:
-        """Makes it empty, and lets go of its memory."""
+        """Empties the graph, and releases its memory."""
+        _capturing.discard(self)
         self._graph.reset()
 
     def print_to_dot_files(self, dirname: str | os.PathLike[str], flags: int | None = None) -> str:

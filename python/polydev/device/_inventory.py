@@ -36,7 +36,7 @@ def get_all_device_type() -> list[str]:
 
 
 def get_all_custom_device_type() -> list[str]:
-    """The same, without cpu, gpu and xpu."""
+    """The types that have a device here, without cpu, gpu and xpu."""
     return list(dict.fromkeys(name.partition(":")[0] for name in get_available_custom_device()))
 
 
@@ -46,13 +46,13 @@ def get_available_device() -> list[str]:
 
 
 def get_available_custom_device() -> list[str]:
-    """The same, without those of cpu, gpu and xpu."""
+    """The names of all devices but those of cpu, gpu and xpu."""
     return [place.name for place in _all_places() if place.is_custom_place()]
 
 
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
     """Describes a device without opening it."""
-    return DeviceProperties(*_core.describe(device))
+    return DeviceProperties(**_core.describe(device))
 
 
 def get_device_name(device: DeviceLike = None) -> str:
@@ -61,6 +61,6 @@ def get_device_name(device: DeviceLike = None) -> str:
 
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
-    """The major and minor version of its architecture."""
+    """The major and minor version of a device's architecture."""
     properties = get_device_properties(device)
     return properties.major, properties.minor

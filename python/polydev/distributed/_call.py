@@ -1,19 +1,29 @@
 """Starting one operation, whose sides may be lists of tensors."""
 
+import contextlib
 import enum
 from collections.abc import Sequence
+from types import TracebackType
+from typing import NamedTuple
 
 from polydev import _core
 from polydev._core import Event, Tensor
-from polydev._errors import InvalidStateError
+from polydev._errors import (
+    InvalidStateError,
+    UnsupportedError,
+    UsedAfterForkError,
+    WaitTimeoutError,
+)
 from polydev.device._streams import stream_guard
 from polydev.distributed._groups import Group, Pending, checked
 
 Tensors = Tensor | list[Tensor]
-Operation = tuple[int, Tensor | None, Tensor | None, int, int, int]
 
 _ON_STREAM = 1
 _BLOCKING = 2
+
+# The errors that say that a call is wrong, and not that this rank could not carry it out.
+_REFUSALS = (TypeError, ValueError, InvalidStateError, UnsupportedError)
 
 
 class Kind(enum.IntEnum):
@@ -42,6 +52,26 @@ class ReduceOp(enum.IntEnum):
     AVG = 4
 
 
+class Operation(NamedTuple):
+    """One collective, send or receive, as the bindings take it."""
+
+    kind: int
+    output: Tensor | None
+    source: Tensor | None
+    elements: int
+    reduction: int
+    peer: int
+
+
+def _wait_for(end: Event) -> None:
+    try:
+        end.synchronize()
+    except WaitTimeoutError:
+        # Off the main thread, the wait's own limit passes just before the group's timeout. The
+        # group's error is the better one, because it names the missing rank.
+        end.synchronize()
+
+
 class Task:
     """An operation that has been started."""
 
@@ -51,18 +81,18 @@ class Task:
         self._group = group
 
     def wait(self) -> bool:
-        """Waits for its end, and raises its error. In a capture, the current stream waits."""
+        """Waits for the operation, and raises its error. In a capture, the current stream waits."""
         stream = _core.current_stream(self._place)
         if stream.is_capturing():
             stream.wait_event(self._end)
         else:
-            self._end.synchronize()
+            _wait_for(self._end)
         if self._group._pending and self._group._pending.end is self._end:
             self._group._pending = None
         return True
 
     def is_completed(self) -> bool:
-        """Whether it has ended. It raises its error too."""
+        """Whether the operation has ended. If it has failed, this raises its error."""
         return self._end.query()
 
 
@@ -83,7 +113,15 @@ def require(tensor: Tensor, size: int, dtype: str) -> Tensor:
 
 
 class Call:
-    """One call's group and way of running. A list passes through a flat tensor."""
+    """Prepares and starts one call on a group, inside a `with`.
+
+    The core takes one range of memory for each side of an operation, so a list of tensors passes
+    through a flat tensor, with copies before or after the operation.
+
+    Ranks match operations by position. If this rank dropped a call, for lack of memory or by Ctrl-C,
+    its next one would pair with the call that the others are in. So such an exception fails the
+    group. A call that is refused for its arguments leaves the group as it was.
+    """
 
     def __init__(self, group: Group | None, sync_op: bool, use_calc_stream: bool) -> None:
         if use_calc_stream and not sync_op:
@@ -95,6 +133,19 @@ class Call:
         self._packs: list[tuple[Tensor, Tensor]] = []
         self._unpacks: list[tuple[Tensor, Tensor]] = []
         self._views: list[tuple[list[Tensor], list[Tensor]]] = []
+
+    def __enter__(self) -> "Call":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is not None and not isinstance(error, _REFUSALS):
+            with contextlib.suppress(UsedAfterForkError):
+                self._handle.abort()
 
     def is_root(self, rank: int) -> bool:
         """Whether this process is that global rank."""
@@ -122,7 +173,7 @@ class Call:
         return flat, parts
 
     def input(self, tensors: Tensors | None, sizes: Sequence[int], dtype: str) -> Tensor:
-        """What holds a part of each size."""
+        """One tensor that will hold the input, which has a part of each size."""
         if isinstance(tensors, Tensor):
             return require(tensors, sum(sizes), dtype)
         flat, parts = self._parts(tensors, sizes, dtype)
@@ -130,7 +181,7 @@ class Call:
         return flat
 
     def output(self, tensors: Tensors | None, like: Sequence[Tensor]) -> Tensor:
-        """What takes a part like each of those. An empty list gets views of it."""
+        """One tensor for the output, with a part like each of `like`. An empty list gets its views."""
         sizes = [part.size for part in like]
         if isinstance(tensors, Tensor):
             return require(tensors, sum(sizes), like[0].dtype)
@@ -151,13 +202,14 @@ class Call:
         op: int = ReduceOp.SUM,
         peer: int | None = None,
     ) -> Operation:
-        """Checks and describes one. `peer` is the root too."""
-        return kind, output, source, count, ReduceOp(op), 0 if peer is None else self._peer(peer)
+        """Checks and describes one operation. `peer` is the root too."""
+        peer = 0 if peer is None else self._peer(peer)
+        return Operation(kind, output, source, count, ReduceOp(op), peer)
 
     def start(
         self, *operations: Operation, sent: Sequence[int] = (), received: Sequence[int] = ()
     ) -> Task:
-        """Starts them together."""
+        """Starts the operations together."""
         place = self._handle.place
         stream = _core.current_stream(place)
         captured = stream.is_capturing()
@@ -189,15 +241,14 @@ class Call:
         stream = _core.current_stream(self._handle.place)
         if last:
             stream.wait_event(last.end)
-        for part, tensor in self._packs:
-            part.copy_(tensor)
+        if self._packs:
+            _core.queue_copies(stream.place, self._packs, not self._sync)
         end = self._handle.start(operations, flags, sent, received)
         if not self._unpacks:
             return end
         stream.wait_event(end)
-        for tensor, part in self._unpacks:
-            tensor.copy_(part)
+        _core.queue_copies(stream.place, self._unpacks, not self._sync)
         end = stream.record_event()
         if flags == _BLOCKING:
-            end.synchronize()
+            _wait_for(end)
         return end

@@ -13,7 +13,7 @@ _groups: dict[int, "Group"] = {}
 
 
 class Pending(NamedTuple):
-    """A group's last call, if that did not wait."""
+    """A group's last call, if that call was asynchronous."""
 
     end: Event
     captured: bool
@@ -37,20 +37,20 @@ class Group:
         _groups[id] = self
 
     def is_member(self) -> bool:
-        """Whether this process is in it."""
+        """Whether this process is in the group."""
         return self.rank >= 0
 
     def get_group_rank(self, rank: int) -> int:
-        """A global rank's position in it, or -1."""
+        """A global rank's position in the group, or -1."""
         return self.ranks.index(rank) if rank in self.ranks else -1
 
     @property
     def backend(self) -> str:
-        """Its engine: nccl, rccl, shared_memory or gloo."""
+        """The group's engine: nccl, rccl, shared_memory or gloo."""
         return self.handle().engine
 
     def handle(self) -> _core.Group:
-        """For the package's own use."""
+        """For the package's own use: the core's group. Raises if this rank cannot use it."""
         if not self.is_member():
             raise InvalidStateError(f"rank {get_rank()} is not a member of {self}")
         if self._handle is None:
@@ -58,7 +58,7 @@ class Group:
         return self._handle
 
     def fork(self, stream: Stream) -> Stream:
-        """For the package's own use: the group's side stream, behind that stream's work."""
+        """For the package's own use: the stream of asynchronous copies, after `stream`'s work."""
         self._side_stream = self._side_stream or Stream(stream.place)
         self._side_stream.wait_stream(stream)
         return self._side_stream
@@ -78,12 +78,12 @@ class ParallelEnv:
 
 def get_rank(group: Group | None = None) -> int:
     """This process's global rank, or its position in a group."""
-    return _core.job()[0] if group is None else checked(group).rank
+    return _core.job().rank if group is None else checked(group).rank
 
 
 def get_world_size(group: Group | None = None) -> int:
     """The number of ranks. Without a launcher it is 1."""
-    return _core.job()[1] if group is None else checked(group).nranks
+    return _core.job().world_size if group is None else checked(group).nranks
 
 
 def is_initialized() -> bool:

@@ -68,7 +68,7 @@ def alltoall_single(
     group: Group | None = None,
     sync_op: bool = True,
 ) -> Task:
-    """The same on the first axis of one tensor, in even parts or with so many rows for each rank."""
+    """As alltoall, on the first axis of one tensor: in even parts or with so many rows for each rank."""
     return stream.alltoall_single(
         out_tensor, in_tensor, out_split_sizes, in_split_sizes, group, sync_op
     )
@@ -129,15 +129,15 @@ def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Task]:
     groups = {item.group for item in p2p_op_list}
     if len(groups) != 1 or any(item.op not in (isend, irecv) for item in p2p_op_list):
         raise ValueError("expected isend and irecv, at least one, and all of one group")
-    call = Call(groups.pop(), sync_op=False, use_calc_stream=False)
-    operations = [
-        call.operation(
-            Kind.SEND if op is isend else Kind.RECEIVE,
-            tensor,
-            tensor,
-            tensor_of(tensor).size,
-            peer=peer,
-        )
-        for op, tensor, peer, _ in p2p_op_list
-    ]
-    return [call.start(*operations)] * len(operations)
+    with Call(groups.pop(), sync_op=False, use_calc_stream=False) as call:
+        operations = [
+            call.operation(
+                Kind.SEND if op is isend else Kind.RECEIVE,
+                tensor,
+                tensor,
+                tensor_of(tensor).size,
+                peer=peer,
+            )
+            for op, tensor, peer, _ in p2p_op_list
+        ]
+        return [call.start(*operations)] * len(operations)

@@ -38,8 +38,10 @@ def all_reduce(
     use_calc_stream: bool = False,
 ) -> Task:
     """Combines all ranks' tensors, in place."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(call.operation(Kind.ALL_REDUCE, tensor, tensor, tensor_of(tensor).size, op))
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(
+            call.operation(Kind.ALL_REDUCE, tensor, tensor, tensor_of(tensor).size, op)
+        )
 
 
 def reduce(
@@ -51,8 +53,10 @@ def reduce(
     use_calc_stream: bool = False,
 ) -> Task:
     """Combines all ranks' tensors into that of the global rank `dst`. The others stay as they are."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(call.operation(Kind.REDUCE, tensor, tensor, tensor_of(tensor).size, op, dst))
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(
+            call.operation(Kind.REDUCE, tensor, tensor, tensor_of(tensor).size, op, dst)
+        )
 
 
 def broadcast(
@@ -63,10 +67,10 @@ def broadcast(
     use_calc_stream: bool = False,
 ) -> Task:
     """Gives every rank the tensor of the global rank `src`."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(
-        call.operation(Kind.BROADCAST, tensor, tensor, tensor_of(tensor).size, peer=src)
-    )
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(
+            call.operation(Kind.BROADCAST, tensor, tensor, tensor_of(tensor).size, peer=src)
+        )
 
 
 def all_gather(
@@ -77,9 +81,9 @@ def all_gather(
     use_calc_stream: bool = False,
 ) -> Task:
     """Gives every rank all tensors, in an empty list, a list of tensors or one tensor."""
-    call = Call(group, sync_op, use_calc_stream)
-    output = call.output(tensor_or_tensor_list, [tensor_of(tensor)] * call.group.nranks)
-    return call.start(call.operation(Kind.ALL_GATHER, output, tensor, tensor.size))
+    with Call(group, sync_op, use_calc_stream) as call:
+        output = call.output(tensor_or_tensor_list, [tensor_of(tensor)] * call.group.nranks)
+        return call.start(call.operation(Kind.ALL_GATHER, output, tensor, tensor.size))
 
 
 def reduce_scatter(
@@ -91,10 +95,10 @@ def reduce_scatter(
     use_calc_stream: bool = False,
 ) -> Task:
     """Combines the ranks' parts, and gives each rank its own."""
-    call = Call(group, sync_op, use_calc_stream)
-    sizes = [tensor_of(tensor).size] * call.group.nranks
-    source = call.input(tensor_or_tensor_list, sizes, tensor.dtype)
-    return call.start(call.operation(Kind.REDUCE_SCATTER, tensor, source, tensor.size, op))
+    with Call(group, sync_op, use_calc_stream) as call:
+        sizes = [tensor_of(tensor).size] * call.group.nranks
+        source = call.input(tensor_or_tensor_list, sizes, tensor.dtype)
+        return call.start(call.operation(Kind.REDUCE_SCATTER, tensor, source, tensor.size, op))
 
 
 def alltoall(
@@ -105,17 +109,17 @@ def alltoall(
     use_calc_stream: bool = False,
 ) -> Task:
     """Sends a part to each rank, and receives one from each. An empty list gets parts like those sent."""
-    call = Call(group, sync_op, use_calc_stream)
-    outputs, inputs = out_tensor_or_tensor_list, in_tensor_or_tensor_list
-    parts = _parts(inputs, call.group.nranks)
-    like = parts if outputs == [] else _parts(outputs, call.group.nranks)
-    sent = [part.size for part in parts]
-    source = call.input(inputs, sent, like[0].dtype)
-    operation = call.operation(Kind.ALL_TO_ALL, call.output(outputs, like), source, sent[0])
-    received = [part.size for part in like]
-    if len({*sent, *received}) == 1:
-        return call.start(operation)
-    return call.start(operation, sent=sent, received=received)
+    with Call(group, sync_op, use_calc_stream) as call:
+        outputs, inputs = out_tensor_or_tensor_list, in_tensor_or_tensor_list
+        parts = _parts(inputs, call.group.nranks)
+        like = parts if outputs == [] else _parts(outputs, call.group.nranks)
+        sent = [part.size for part in parts]
+        source = call.input(inputs, sent, like[0].dtype)
+        operation = call.operation(Kind.ALL_TO_ALL, call.output(outputs, like), source, sent[0])
+        received = [part.size for part in like]
+        if len({*sent, *received}) == 1:
+            return call.start(operation)
+        return call.start(operation, sent=sent, received=received)
 
 
 def alltoall_single(
@@ -127,15 +131,15 @@ def alltoall_single(
     sync_op: bool = True,
     use_calc_stream: bool = False,
 ) -> Task:
-    """The same on the first axis of one tensor, in even parts or with so many rows for each rank."""
-    call = Call(group, sync_op, use_calc_stream)
-    sent = _counts(in_tensor, in_split_sizes, call.group.nranks)
-    received = _counts(out_tensor, out_split_sizes, call.group.nranks)
-    require(out_tensor, sum(received), in_tensor.dtype)
-    operation = call.operation(Kind.ALL_TO_ALL, out_tensor, in_tensor, sent[0])
-    if len({*sent, *received}) == 1:
-        return call.start(operation)
-    return call.start(operation, sent=sent, received=received)
+    """As alltoall, on the first axis of one tensor: in even parts or with so many rows for each rank."""
+    with Call(group, sync_op, use_calc_stream) as call:
+        sent = _counts(in_tensor, in_split_sizes, call.group.nranks)
+        received = _counts(out_tensor, out_split_sizes, call.group.nranks)
+        require(out_tensor, sum(received), in_tensor.dtype)
+        operation = call.operation(Kind.ALL_TO_ALL, out_tensor, in_tensor, sent[0])
+        if len({*sent, *received}) == 1:
+            return call.start(operation)
+        return call.start(operation, sent=sent, received=received)
 
 
 def gather(
@@ -147,10 +151,10 @@ def gather(
     use_calc_stream: bool = False,
 ) -> Task:
     """Gives the global rank `dst` all tensors, as all_gather does."""
-    call = Call(group, sync_op, use_calc_stream)
-    like = [tensor_of(tensor)] * call.group.nranks
-    output = call.output(gather_list, like) if call.is_root(dst) else None
-    return call.start(call.operation(Kind.GATHER, output, tensor, tensor.size, peer=dst))
+    with Call(group, sync_op, use_calc_stream) as call:
+        like = [tensor_of(tensor)] * call.group.nranks
+        output = call.output(gather_list, like) if call.is_root(dst) else None
+        return call.start(call.operation(Kind.GATHER, output, tensor, tensor.size, peer=dst))
 
 
 def scatter(
@@ -162,10 +166,12 @@ def scatter(
     use_calc_stream: bool = False,
 ) -> Task:
     """Gives each rank its part of what the global rank `src` has."""
-    call = Call(group, sync_op, use_calc_stream)
-    sizes = [tensor_of(tensor).size] * call.group.nranks
-    source = call.input(tensor_or_tensor_list, sizes, tensor.dtype) if call.is_root(src) else None
-    return call.start(call.operation(Kind.SCATTER, tensor, source, tensor.size, peer=src))
+    with Call(group, sync_op, use_calc_stream) as call:
+        sizes = [tensor_of(tensor).size] * call.group.nranks
+        source = (
+            call.input(tensor_or_tensor_list, sizes, tensor.dtype) if call.is_root(src) else None
+        )
+        return call.start(call.operation(Kind.SCATTER, tensor, source, tensor.size, peer=src))
 
 
 def send(
@@ -176,8 +182,8 @@ def send(
     use_calc_stream: bool = False,
 ) -> Task:
     """Sends the tensor to the global rank `dst`."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(call.operation(Kind.SEND, None, tensor, tensor_of(tensor).size, peer=dst))
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(call.operation(Kind.SEND, None, tensor, tensor_of(tensor).size, peer=dst))
 
 
 def recv(
@@ -188,16 +194,18 @@ def recv(
     use_calc_stream: bool = False,
 ) -> Task:
     """Receives the tensor from the global rank `src`."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(call.operation(Kind.RECEIVE, tensor, None, tensor_of(tensor).size, peer=src))
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(
+            call.operation(Kind.RECEIVE, tensor, None, tensor_of(tensor).size, peer=src)
+        )
 
 
 def barrier(
     group: Group | None = None, sync_op: bool = True, use_calc_stream: bool = False
 ) -> Task:
     """Ends when every rank has reached it."""
-    call = Call(group, sync_op, use_calc_stream)
-    return call.start(call.operation(Kind.BARRIER, None, None, 0))
+    with Call(group, sync_op, use_calc_stream) as call:
+        return call.start(call.operation(Kind.BARRIER, None, None, 0))
 
 
 def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:

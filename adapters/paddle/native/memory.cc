@@ -1,0 +1,138 @@
+// The hooks of memory. Paddle has a cache of its own, so they give uncached buffers.
+
+#include <map>
+#include <mutex>
+#include "adapter.h"
+
+namespace polydev::for_paddle {
+namespace {
+
+// The live buffers, by kind, device and address, since Paddle frees by address. The table is never
+// destroyed, since Paddle also frees in its static destructors.
+struct Allocations {
+  std::mutex mutex;
+  std::map<std::tuple<bool, int, void*>, Buffer> buffers;
+};
+
+Allocations& LiveAllocations() {
+  static auto& allocations = *new Allocations;
+  return allocations;
+}
+
+template <bool kPinned>
+C_Status Allocate(C_Device device, void** address, size_t bytes) {
+  *address = nullptr;
+  return Hook([&] {
+    const Device on = DeviceOf(device);
+    Buffer buffer;
+    try {
+      buffer = kPinned ? Buffer::Pinned(on, bytes) : Buffer::Uncached(on, bytes);
+    } catch (const Error& error) {
+      // Only success with no address makes Paddle return its cache, and try again.
+      if (!kPinned && error.status() == POLYDEV_OUT_OF_MEMORY) return;
+      throw;
+    }
+    *address = reinterpret_cast<void*>(buffer.address());
+    const std::lock_guard guard(LiveAllocations().mutex);
+    LiveAllocations().buffers[{kPinned, device->id, *address}] = buffer;
+  });
+}
+
+// The core does not record work on raw pointers, so all of the device's work must end first. Paddle
+// frees in destructors, where a failure would end the process, and under its allocator's lock,
+// where the GIL must not change hands. Memory that a hung device may still use is kept.
+template <bool kPinned>
+C_Status Free(C_Device device, void* address, size_t /*bytes*/) {
+  polydev_status status = POLYDEV_OK;
+  Hook([&] { Check(status = Api().device_synchronize(DeviceOf(device).get(), TimeoutNs())); });
+  if (status == POLYDEV_TIMED_OUT) return C_SUCCESS;
+  const std::lock_guard guard(LiveAllocations().mutex);
+  LiveAllocations().buffers.erase({kPinned, device->id, address});
+  return C_SUCCESS;
+}
+
+// A null device is the host. As with CUDA's pageable memory, the host's memory is done with when
+// the hook returns.
+C_Status Copy(C_Device to, C_Device from, C_Stream given, void* destination, const void* source,
+              size_t bytes) {
+  return Hook([&] {
+    const auto at = [](C_Device device, const void* address) {
+      return device != nullptr ? RawPointer(DeviceOf(device), address) : polydev_at_host(address);
+    };
+    polydev_stream* stream = StreamOf(DeviceOf(from != nullptr ? from : to), given);
+    if (to == nullptr) return Download(stream, destination, at(from, source), bytes);
+    // Paddle splits a collective's result with such copies, without waiting for its stream.
+    if (given == nullptr && from != nullptr) WaitFor(DeviceOf(from));
+    Check(Api().copy(stream, at(to, destination), at(from, source), bytes,
+                     from == nullptr ? POLYDEV_COPY_READ_NOW : 0));
+    if (given == nullptr) WaitFor(stream);
+  });
+}
+
+void AddCopyHooks(C_DeviceInterface& hooks) {
+  hooks.memory_copy_h2d = [](C_Device device, auto... rest) {
+    return Copy(device, nullptr, nullptr, rest...);
+  };
+  hooks.memory_copy_d2h = [](C_Device device, auto... rest) {
+    return Copy(nullptr, device, nullptr, rest...);
+  };
+  hooks.memory_copy_d2d = [](C_Device device, auto... rest) {
+    return Copy(device, device, nullptr, rest...);
+  };
+  hooks.memory_copy_p2p = [](C_Device to, C_Device from, auto... rest) {
+    return Copy(to, from, nullptr, rest...);
+  };
+  hooks.async_memory_copy_h2d = [](C_Device device, auto... rest) {
+    return Copy(device, nullptr, rest...);
+  };
+  hooks.async_memory_copy_d2h = [](C_Device device, auto... rest) {
+    return Copy(nullptr, device, rest...);
+  };
+  hooks.async_memory_copy_d2d = [](C_Device device, auto... rest) {
+    return Copy(device, device, rest...);
+  };
+  hooks.async_memory_copy_p2p = Copy;
+}
+
+}  // namespace
+
+// A wait may end before the copy does, and Paddle then frees `destination`. So the device writes to
+// a buffer of the core's, which lives as long as the copy does.
+void Download(polydev_stream* stream, void* destination, polydev_pointer source, size_t bytes) {
+  constexpr size_t kMostStaged = 4 << 20;
+  if (bytes == 0) return WaitFor(stream);
+  const Buffer staged =
+      Buffer::Pinned(Stream::Share(stream).device(), std::min(bytes, kMostStaged));
+  for (size_t done = 0; done < bytes; done += kMostStaged) {
+    const size_t size = std::min(bytes - done, kMostStaged);
+    Check(
+        Api().copy(stream, staged.At(0), polydev_at(source.buffer, source.offset + done), size, 0));
+    WaitFor(stream);
+    std::memcpy(static_cast<char*>(destination) + done, staged.data(), size);
+  }
+}
+
+void AddMemoryHooks(C_DeviceInterface& hooks) {
+  AddCopyHooks(hooks);
+  hooks.device_memory_allocate = Allocate<false>;
+  hooks.device_memory_deallocate = Free<false>;
+  hooks.host_memory_allocate = Allocate<true>;
+  hooks.host_memory_deallocate = Free<true>;
+  hooks.device_memory_set = [](C_Device device, void* address, unsigned char value, size_t bytes) {
+    return Hook([&] {
+      const Device on = DeviceOf(device);
+      WaitFor(on);  // Paddle names no stream.
+      Stream::Default(on).Fill(RawPointer(on, address), bytes, value);
+      WaitFor(on);
+    });
+  };
+  hooks.device_memory_stats = [](C_Device device, size_t* total, size_t* free) {
+    return Hook([&] { Check(Api().device_memory(DeviceOf(device).get(), free, total)); });
+  };
+  hooks.device_min_chunk_size = [](C_Device device, size_t* bytes) {
+    return Hook(
+        [&] { *bytes = std::max<size_t>(DeviceOf(device).properties().info->alignment, 256); });
+  };
+}
+
+}  // namespace polydev::for_paddle

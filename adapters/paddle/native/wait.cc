@@ -1,0 +1,111 @@
+// Waits that end, by Ctrl-C or by a timeout.
+
+#include <charconv>
+#include <memory>
+#include <tuple>
+#include "adapter.h"
+
+// Paddle also runs without Python, so these functions are weak, and null there.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+#define POLYDEV_FROM_PYTHON [[gnu::weak, gnu::visibility("default")]]
+POLYDEV_FROM_PYTHON int Py_IsInitialized();
+POLYDEV_FROM_PYTHON int Py_AddPendingCall(int (*function)(void*), void* data);
+POLYDEV_FROM_PYTHON int PyGILState_Check();
+POLYDEV_FROM_PYTHON int PyGILState_Ensure();
+POLYDEV_FROM_PYTHON void PyGILState_Release(int state);
+POLYDEV_FROM_PYTHON void* PyEval_SaveThread();
+POLYDEV_FROM_PYTHON void PyEval_RestoreThread(void* thread);
+POLYDEV_FROM_PYTHON int PyOS_InterruptOccurred();
+POLYDEV_FROM_PYTHON void PyErr_SetInterrupt();
+POLYDEV_FROM_PYTHON int PyErr_CheckSignals();
+POLYDEV_FROM_PYTHON void PyErr_Fetch(void** type, void** value, void** traceback);
+POLYDEV_FROM_PYTHON void PyErr_Restore(void* type, void* value, void* traceback);
+#undef POLYDEV_FROM_PYTHON
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace polydev::for_paddle {
+namespace {
+
+bool OnPythonsMainThread() {
+  static thread_local const bool on_main = gettid() == getpid();
+  return on_main && Py_IsInitialized != nullptr && Py_IsInitialized() != 0;
+}
+
+// One attempt at a wait on Python's main thread. The core calls `Check` only once the wait has
+// lasted a while, so a short wait never touches the GIL.
+struct Attempt {
+  void* released_thread = nullptr;
+  bool interrupted = false;
+
+  static polydev_status Check(void* data) {
+    auto& self = *static_cast<Attempt*>(data);
+    if (PyGILState_Check() != 0) self.released_thread = PyEval_SaveThread();
+    const int state = PyGILState_Ensure();
+    self.interrupted = PyOS_InterruptOccurred() != 0;
+    if (self.interrupted) PyErr_SetInterrupt();  // Looking at the signal has cleared it.
+    PyGILState_Release(state);
+    return self.interrupted ? POLYDEV_INTERRUPTED : POLYDEV_OK;
+  }
+};
+
+// Runs Python's signal handlers, and returns whether one raised. Paddle is about to raise an error
+// of its own for the failed hook, so the handler's exception is raised just after that one.
+bool SignalHandlerRaises() {
+  using Raised = std::array<void*, 3>;
+  const int state = PyGILState_Ensure();
+  const bool raises = PyErr_CheckSignals() != 0;
+  if (raises) {
+    auto& raised = *new Raised;
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    const auto raise = [](void* data) {
+      const std::unique_ptr<Raised> kept(static_cast<Raised*>(data));
+      std::apply(PyErr_Restore, *kept);
+      return -1;
+    };
+    Py_AddPendingCall(raise, &raised);
+  }
+  PyGILState_Release(state);
+  return raises;
+}
+
+}  // namespace
+
+// The core has already refused a malformed value.
+uint64_t TimeoutNs() {
+  static const uint64_t timeout_ns = [] {
+    const char* given = std::getenv("POLYDEV_TIMEOUT");
+    std::string_view text = given != nullptr ? given : "";
+    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+    double seconds = 600;
+    std::from_chars(text.data(), text.data() + text.size(), seconds);
+    return static_cast<uint64_t>(seconds * 1e9);
+  }();
+  return timeout_ns;
+}
+
+void Wait(const std::function<polydev_status(uint64_t)>& wait, uint64_t timeout_ns) {
+  if (!OnPythonsMainThread()) return Check(wait(std::min(timeout_ns, TimeoutNs())));
+  for (;;) {
+    Attempt attempt;
+    const polydev_interrupt interrupt = {Attempt::Check, &attempt};
+    polydev_interrupt previous{};
+    Api().set_interrupt(&interrupt, &previous);
+    const polydev_status status = wait(timeout_ns);
+    Api().set_interrupt(&previous, nullptr);
+    if (attempt.released_thread != nullptr) PyEval_RestoreThread(attempt.released_thread);
+    if (!attempt.interrupted) return Check(status);
+    if (SignalHandlerRaises()) throw Error(POLYDEV_INTERRUPTED, "the wait was interrupted");
+  }
+}
+
+void WaitFor(Device device) {
+  Wait([&](uint64_t timeout_ns) { return Api().device_synchronize(device.get(), timeout_ns); });
+}
+
+void WaitFor(polydev_stream* stream) {
+  Wait([&](uint64_t timeout_ns) { return Api().stream_synchronize(stream, timeout_ns); });
+}
+
+}  // namespace polydev::for_paddle

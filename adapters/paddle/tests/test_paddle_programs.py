@@ -1,0 +1,114 @@
+"""Whole programs that use Paddle: installing, the manual's examples, Ctrl-C and exit."""
+
+import os
+import re
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+
+from installing import paddle_variables
+from programs import ROOT, attempt, blocks, python, run, script
+
+import polydev
+
+
+def test_an_operator_moves_onto_the_device(backend):
+    operator = ROOT / "examples/frameworks/paddle_relu.cc"
+    python("-m", "polydev.paddle", backend, "devices", "--operators", operator, timeout=600)
+    program = f"""
+        import paddle
+        paddle.set_device("{backend}")
+        print(paddle.nn.functional.relu(paddle.to_tensor([-1.0, 2.0])).tolist())
+    """
+    assert script(program, POLYDEV_TRACE="trace", CUSTOM_DEVICE_ROOT="devices") == "[0.0, 2.0]\n"
+    assert '"relu"' in Path("trace").read_text()
+
+
+def test_paddle_returns_its_cache_before_it_runs_out_of_memory():
+    program = """
+        import numpy, paddle
+        paddle.set_device("sim")
+        for megabytes in (60, 70, 110):
+            try:
+                print(paddle.to_tensor(numpy.zeros(megabytes << 20, numpy.uint8)).size >> 20)
+            except MemoryError:
+                print("too much")
+    """
+    assert (
+        script(program, POLYDEV_SIM_MEMORY="100MiB", **paddle_variables("sim"))
+        == "60\n70\ntoo much\n"
+    )
+
+
+def test_paddle_imports_though_the_backend_has_gone():
+    program = "import paddle; print(paddle.ones([2]).sum().item(), paddle.get_device())"
+    result = attempt("-c", program, POLYDEV_SIM_DEVICES="0", **paddle_variables("sim"))
+    assert (result.returncode, result.stdout) == (0, "2.0 cpu\n")
+    assert "Paddle goes without the device sim" in result.stderr
+
+
+def test_a_failure_is_named():
+    def error_of(backend, **variables):
+        result = attempt(
+            "-m", "polydev.paddle", backend, "devices", XDG_CACHE_HOME="cache", **variables
+        )
+        assert result.returncode == 1
+        assert result.stderr.splitlines()[-1].startswith("polydev.paddle: ")
+        assert not Path("devices").exists()
+        return result.stderr
+
+    assert "absent" in error_of("absent")
+    assert "no compiler 'absent++'" in error_of("sim", CXX="absent++")
+    Path("paddle/version").mkdir(parents=True)
+    Path("paddle/__init__.py").touch()
+    Path("paddle/version/__init__.py").write_text("full_version = '2.6.2'")
+    assert "2.6.2 is installed; Polydev needs 3.3" in error_of("sim")
+
+
+def test_one_compiled_adapter_serves_every_backend_whatever_the_packages_path():
+    paddle_variables("sim")
+    shutil.copytree(Path(polydev.__file__).parent, "polydev")
+    result = attempt("-m", "polydev.paddle", "cpu", "devices")
+    assert (result.returncode, result.stderr) == (0, "")  # It would say that it compiles.
+    assert os.fsencode(Path.cwd() / "polydev/lib") in next(Path("devices").iterdir()).read_bytes()
+
+
+def test_a_wait_for_a_device_ends_by_ctrl_c_and_exit_by_the_timeout():
+    program = """
+        import os, signal, threading, time, paddle
+        paddle.set_device("sim")
+        tensor = paddle.full([4], 1.0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for wait in (tensor.numpy, paddle.device.synchronize):
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                try:
+                    wait()
+                except OSError:
+                    time.sleep(0)
+            except KeyboardInterrupt:
+                print("interrupted")
+    """
+    variables = {"POLYDEV_SIM_FAULTS": "fill:hang", "POLYDEV_TIMEOUT": "0.5"}
+    assert script(program, **variables, **paddle_variables("sim")) == "interrupted\n" * 2
+
+
+def test_exit_finishes_queued_work_and_reports_its_error():
+    program = """
+        import paddle
+        paddle.set_device("sim")
+        tensor = paddle.full([4], 1.0)
+    """
+    variables = {"POLYDEV_SIM_FAULTS": "fill:fail", "POLYDEV_SIM_DELAY": "300ms"}
+    result = attempt("-c", textwrap.dedent(program), **variables, **paddle_variables("sim"))
+    assert result.returncode == 0
+    assert len(re.findall("polydev: .*fill", result.stderr)) == 1, result.stderr
+
+
+def test_the_manuals_example():
+    (commands,) = blocks(ROOT / "docs/frameworks.md", "sh")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    assert re.search(
+        r"sim:1.*\[2\., 2\.\]", run("bash", "-e", "-c", commands, PATH=path), re.DOTALL
+    )

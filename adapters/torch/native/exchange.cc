@@ -1,0 +1,106 @@
+#include "exchange.h"
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ops/empty.h>
+
+namespace polydev::for_torch {
+namespace {
+
+std::optional<uint32_t> ElementType(c10::ScalarType type) {
+  switch (type) {
+    case c10::kBool: return POLYDEV_BOOL;
+    case c10::kByte: return POLYDEV_UINT8;
+    case c10::kChar: return POLYDEV_INT8;
+    case c10::kShort: return POLYDEV_INT16;
+    case c10::kInt: return POLYDEV_INT32;
+    case c10::kLong: return POLYDEV_INT64;
+    case c10::kHalf: return POLYDEV_FLOAT16;
+    case c10::kBFloat16: return POLYDEV_BFLOAT16;
+    case c10::kFloat: return POLYDEV_FLOAT32;
+    case c10::kDouble: return POLYDEV_FLOAT64;
+    case c10::kComplexFloat: return POLYDEV_COMPLEX64;
+    case c10::kComplexDouble: return POLYDEV_COMPLEX128;
+    default: return std::nullopt;
+  }
+}
+
+// A side as one range of memory on `device`: its only tensor if that will do, else a new one.
+at::Tensor Flat(const Tensors& side, c10::Device device) {
+  if (side.empty()) return {};
+  if (side.size() == 1 && IsPlain(side[0]) && side[0].device() == device) return side[0];
+  int64_t count = 0;
+  for (const at::Tensor& tensor : side) count += tensor.numel();
+  return at::empty({count}, side[0].options().device(device));
+}
+
+// Calls `visit(tensor, part)` for each tensor of a side whose flat form is a new tensor.
+template <class Visit>
+void ForEachPart(const Tensors& side, const at::Tensor& flat, Visit visit) {
+  int64_t start = 0;
+  for (const at::Tensor& tensor : side) {
+    if (tensor.is_same(flat)) return;
+    visit(tensor, flat.narrow(0, start, tensor.numel()).view(tensor.sizes()));
+    start += tensor.numel();
+  }
+}
+
+}  // namespace
+
+uint32_t Exchange::ReductionOf(const c10d::ReduceOp& op) {
+  switch (op.op_) {
+    case c10d::ReduceOp::SUM: return POLYDEV_REDUCTION_SUM;
+    case c10d::ReduceOp::AVG: return POLYDEV_REDUCTION_AVG;
+    case c10d::ReduceOp::PRODUCT: return POLYDEV_REDUCTION_PROD;
+    case c10d::ReduceOp::MIN: return POLYDEV_REDUCTION_MIN;
+    case c10d::ReduceOp::MAX: return POLYDEV_REDUCTION_MAX;
+    default:
+      C10_THROW_ERROR(ValueError, "Polydev reduces with SUM, AVG, PRODUCT, MIN and MAX only");
+  }
+}
+
+c10::Device Exchange::Check() const {
+  const at::Tensor& first = (inputs.empty() ? outputs : inputs).at(0);
+  for (const Tensors* side : {&inputs, &outputs}) {
+    for (const at::Tensor& tensor : *side) {
+      TORCH_CHECK_VALUE(tensor.layout() == c10::kStrided, "Polydev takes only dense tensors");
+      TORCH_CHECK_VALUE(tensor.device() == first.device() && tensor.dtype() == first.dtype(),
+                        "a collective got both ", first.dtype(), " on ", first.device(), " and ",
+                        tensor.dtype(), " on ", tensor.device());
+    }
+  }
+  for (const at::Tensor& tensor : outputs) at::assert_no_internal_overlap(tensor);
+  if (kind == POLYDEV_ALL_REDUCE || kind == POLYDEV_REDUCE || kind == POLYDEV_REDUCE_SCATTER) {
+    TORCH_CHECK_VALUE(ElementType(first.scalar_type()), "Polydev cannot reduce ", first.dtype());
+    const bool orders = reduction == POLYDEV_REDUCTION_MIN || reduction == POLYDEV_REDUCTION_MAX;
+    TORCH_CHECK(!orders || !first.is_complex(), first.dtype(),
+                " cannot be reduced with MIN or MAX");
+    TORCH_CHECK(reduction != POLYDEV_REDUCTION_AVG || first.scalar_type() != c10::kBool,
+                "bool cannot be reduced with AVG");
+  }
+  return first.device();
+}
+
+void Exchange::AddTo(Plan& plan, c10::Device device) const {
+  const at::Tensor& first = (inputs.empty() ? outputs : inputs).at(0);
+  const at::Tensor input = Flat(inputs, device);
+  const at::Tensor output = Flat(outputs, device);
+  // A type that the core does not know is only moved, as bytes.
+  const std::optional<uint32_t> type = ElementType(first.scalar_type());
+  const uint64_t scale = type ? 1 : first.element_size();
+  const auto scaled = [&](std::vector<uint64_t> counts) {
+    for (uint64_t& elements : counts) elements *= scale;
+    return counts;
+  };
+  const Collective operation = Collective(kind, polydev_at_host(nullptr), polydev_at_host(nullptr),
+                                          count * scale, type.value_or(POLYDEV_UINT8));
+  ForEachPart(inputs, input, [&](const at::Tensor& tensor, const at::Tensor& part) {
+    plan.AddCopy(part, tensor);
+  });
+  plan.AddCollective(
+      {operation.With(reduction).At(peer), output, input, scaled(sent), scaled(received)});
+  ForEachPart(outputs, output, [&](const at::Tensor& tensor, const at::Tensor& part) {
+    plan.AddCopy(tensor, part);
+  });
+}
+
+}  // namespace polydev::for_torch

@@ -1,0 +1,163 @@
+// The operators that make, view and copy tensors. All others run on the CPU.
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/CPUFallback.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/is_set_to_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
+#include <ATen/ops/view_as_complex_native.h>
+#include <ATen/ops/view_as_real_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/DeviceGuard.h>
+#include "adapter.h"
+
+namespace polydev::for_torch {
+namespace {
+
+constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
+
+at::Tensor Empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
+                 std::optional<c10::Layout> /*layout*/, std::optional<c10::Device> device,
+                 std::optional<bool> pin, std::optional<c10::MemoryFormat> format) {
+  TORCH_CHECK(!pin.value_or(false), "only the host's memory can be pinned");
+  const c10::OptionalDeviceGuard guard(device);
+  return at::detail::empty_generic(sizes, c10::GetAllocator(kDeviceType), kKeys,
+                                   c10::dtype_or_default(type), format);
+}
+
+at::Tensor EmptyStrided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                        std::optional<c10::ScalarType> type, std::optional<c10::Layout> /*layout*/,
+                        std::optional<c10::Device> device, std::optional<bool> pin) {
+  TORCH_CHECK(!pin.value_or(false), "only the host's memory can be pinned");
+  const c10::OptionalDeviceGuard guard(device);
+  return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(kDeviceType), kKeys,
+                                           c10::dtype_or_default(type));
+}
+
+// Gives a tensor a new storage and layout, which without strides is contiguous. A failure leaves
+// the tensor as it was.
+void Reshape(const at::Tensor& self, const c10::Storage& storage, int64_t offset,
+             c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  at::detail::check_size_nonnegative(sizes);
+  const size_t width = self.element_size();
+  const size_t bytes = strides.empty()
+                           ? at::detail::computeStorageNbytesContiguous(sizes, width, offset)
+                           : at::detail::computeStorageNbytes(sizes, strides, width, offset);
+  if (bytes > storage.nbytes() && c10::multiply_integers(sizes) != 0) ResizeStorage(storage, bytes);
+  c10::TensorImpl& tensor = *self.unsafeGetTensorImpl();
+  if (!self.storage().is_alias_of(storage)) tensor.set_storage_keep_dtype(storage);
+  tensor.set_storage_offset(offset);
+  strides.empty() ? tensor.set_sizes_contiguous(sizes)
+                  : tensor.set_sizes_and_strides(sizes, strides);
+}
+
+const at::Tensor& Resize(const at::Tensor& self, c10::IntArrayRef sizes,
+                         std::optional<c10::MemoryFormat> format) {
+  if (self.sizes() != sizes) Reshape(self, self.storage(), self.storage_offset(), sizes, {});
+  if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the dispatcher demands it.
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher demands this signature.
+at::Tensor& SetStorage(at::Tensor& self, c10::Storage storage, int64_t offset,
+                       c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  TORCH_CHECK(storage.device() == self.device(), "the storage is on ", storage.device(),
+              ", and the tensor on ", self.device());
+  TORCH_CHECK(offset >= 0, "the storage offset is ", offset);
+  Reshape(self, storage, offset, sizes, strides);
+  return self;
+}
+
+// The fallback: copies an operator's inputs to the host, runs the CPU's kernel, and copies back.
+void RunOnHost(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const auto& parameters = op.schema().arguments();
+  const std::span arguments = std::span(*stack).last(parameters.size());
+  std::optional<c10::Device> device;
+  for (const c10::IValue& argument : arguments) {
+    if (!argument.isTensor() || !argument.toTensor().defined() || argument.toTensor().is_cpu())
+      continue;
+    const c10::Device found = argument.toTensor().device();
+    TORCH_CHECK(device.value_or(found) == found, op.schema().name(), " got tensors on both ",
+                device.value_or(found), " and ", found);
+    device = found;
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (parameters[i].name() != "generator") continue;
+    const auto given = arguments[i].toOptional<at::Generator>();
+    arguments[i] = HostGeneratorFrom(given && given->defined()
+                                         ? *given
+                                         : DefaultGenerator(device.value_or(kDeviceType).index()));
+  }
+  at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
+  // cpu_fallback puts new tensors where the first argument is. That may be a number, which is on
+  // the host, as in `7 // tensor`.
+  const auto& returns = op.schema().returns();
+  const std::span results = std::span(*stack).last(returns.size());
+  for (size_t i = 0; device && i < results.size(); ++i) {
+    if (returns[i].alias_info() == nullptr && results[i].isTensor() &&
+        results[i].toTensor().defined() && results[i].toTensor().is_cpu())
+      results[i] = results[i].toTensor().to(*device);
+  }
+}
+
+void RegisterViews(torch::Library& aten) {
+  aten.impl("as_strided", at::native::as_strided_tensorimpl);
+  aten.impl("view", at::native::view);
+  aten.impl("_reshape_alias", at::native::_reshape_alias);
+  aten.impl("unfold", at::native::unfold);
+  aten.impl("view_as_real", at::native::view_as_real);
+  aten.impl("view_as_complex", at::native::view_as_complex);
+  aten.impl("is_set_to", at::native::is_set_to);
+  aten.impl("set_.source_Storage_storage_offset", SetStorage);
+  aten.impl("set_.source_Storage",
+            static_cast<at::Tensor& (*)(at::Tensor&, c10::Storage)>(at::native::set_));
+  aten.impl("set_.source_Tensor", at::native::set_tensor_);
+  aten.impl("set_", [](at::Tensor& self) -> at::Tensor& { return self.set_(self.new_empty({0})); });
+}
+
+}  // namespace
+
+void RegisterOperators() {
+  // The operators stay registered as long as these two objects live.
+  static auto& aten = *new torch::Library(MAKE_TORCH_LIBRARY_IMPL(aten, PrivateUse1));
+  static auto& all = *new torch::Library(MAKE_TORCH_LIBRARY_IMPL(_, PrivateUse1));
+  RegisterViews(aten);
+  aten.impl("empty.memory_format", Empty);
+  aten.impl("empty_strided", EmptyStrided);
+  aten.impl("resize_", Resize);
+  aten.impl("copy_",
+            [](at::Tensor& self, const at::Tensor& from, bool non_blocking) -> at::Tensor& {
+              CopyTensor(self, from, non_blocking);
+              return self;
+            });
+  aten.impl("_copy_from", [](const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
+    CopyTensor(to, from, non_blocking);
+    return to;
+  });
+  aten.impl("_copy_from_and_resize", [](const at::Tensor& from, const at::Tensor& to) {
+    return to.resize_(from.sizes()).copy_(from);
+  });
+  aten.impl("record_stream", [](at::Tensor& self, c10::Stream stream) {
+    c10::getDeviceAllocator(kDeviceType)->recordStream(self.storage().data_ptr(), stream);
+  });
+  // So that Module.to keeps its parameters, and tied weights stay tied.
+  aten.impl("_has_compatible_shallow_copy_type",
+            [](const at::Tensor& self, const at::Tensor& from) {
+              const auto plain = [](const at::Tensor& tensor) {
+                return (tensor.is_cpu() || tensor.is_privateuseone()) &&
+                       tensor.layout() == c10::kStrided && !tensor.is_nested() &&
+                       !tensor.is_quantized() && !tensor.key_set().has(c10::DispatchKey::Python);
+              };
+              return self.key_set() == from.key_set() || (plain(self) && plain(from));
+            });
+  // PyTorch's own forms of convolution ask the device for further operators, which the CPU lacks.
+  for (const char* name : {"convolution", "_convolution", "convolution_backward"})
+    aten.impl(name, torch::CppFunction::makeFromBoxedFunction<RunOnHost>());
+  all.fallback(torch::CppFunction::makeFromBoxedFunction<RunOnHost>());
+}
+
+}  // namespace polydev::for_torch

@@ -1,0 +1,70 @@
+"""PyTorch on Polydev. Importing this adds the backend "polydev" to torch.distributed."""
+
+import os
+import re
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from polydev import _adapters
+from polydev._errors import InvalidArgumentError, InvalidStateError
+
+_adapters.require_version("PyTorch", torch.__version__, (2, 13))
+
+from polydev.torch import _device, _native, _operators  # noqa: E402 - These modules need that version.
+
+__all__ = ["register"]
+
+
+def _make_process_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+    native = _native.load()
+    # torchrun's store outlives both a destroyed group and a restarted job.
+    attempt = f"polydev/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+    fresh = dist.PrefixStore(f"{attempt}/{store.add(f'{attempt}/rank{rank}', 1)}", store)
+    return native.make_process_group(fresh, rank, size, timeout)
+
+
+def _offer_process_group(devices: list[str]) -> None:
+    if dist.is_available():
+        dist.Backend.register_backend("polydev", _make_process_group, devices=devices)
+
+
+def register(backend: str, name: str | None = None) -> str:
+    """Makes a backend's devices PyTorch's, and returns the name of their type.
+
+    That is `name` or the backend's own, with `polydev_` in front where PyTorch has taken it. A
+    process has one such type. Call this before the first backward pass or process group.
+    """
+    backend, usual = _adapters.find_backend(backend)
+    name = name or usual
+    present: str = torch._C._get_privateuse1_backend_name()
+    if (name, backend) == (present, _device.backend):
+        return name
+    if present != "privateuseone":
+        raise InvalidStateError(f"PyTorch takes one outside device, and has {present!r} already")
+    if not re.fullmatch("[a-z_]+", name) or hasattr(torch, name) or _is_device_type(name):
+        raise InvalidArgumentError(
+            f"PyTorch cannot call a device {name!r}; give `name`, an unused one of a to z and _"
+        )
+    native = _native.load()
+    torch.utils.rename_privateuse1_backend(name)
+    _device.backend = backend
+    native.register_device(backend)
+    torch._register_device_module(name, _device)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _operators.register()
+    _offer_process_group(["cpu", name])
+    return name
+
+
+def _is_device_type(name: str) -> bool:
+    try:
+        torch.device(name)
+    except RuntimeError:
+        return False
+    return True
+
+
+_offer_process_group(["cpu"])
