@@ -10,7 +10,9 @@ Cache::Cache(Heap& heap, Queue* queue)
     : awake(queue == nullptr),  // The settled cache is in no roster, and is never to be woken.
       heap_(heap),
       queue_(queue),
-      frees_(queue != nullptr ? std::make_unique_for_overwrite<Free[]>(kMostFrees) : nullptr),
+      // A pool's pages never move, so its log only counts to the end of an epoch.
+      most_frees_(heap.is_pool() ? kFreesPerEpoch : kMostFrees),
+      frees_(queue != nullptr ? std::make_unique_for_overwrite<Free[]>(most_frees_) : nullptr),
       small_(heap.is_pool() ? nullptr : std::make_unique<FreeIndex>()) {}
 
 void Cache::ForgetFinishedFrees() noexcept {
@@ -19,7 +21,7 @@ void Cache::ForgetFinishedFrees() noexcept {
   for (; dropped < free_count_; dropped += kFreesPerEpoch) {
     const uint64_t epoch =
         std::ranges::max(std::span(&frees_[dropped], kFreesPerEpoch), {}, &Free::epoch).epoch;
-    const bool full = free_count_ == kMostFrees && dropped < kMostFrees / 2;
+    const bool full = free_count_ == most_frees_ && dropped < most_frees_ / 2;
     if (epoch > reached && !full) break;
     forgotten_epoch_ = std::max(forgotten_epoch_, epoch);
   }

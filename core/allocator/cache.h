@@ -77,6 +77,7 @@ class Cache {
   const Ref<Queue> queue_;
   uint64_t latest_epoch_ = 0;
   size_t free_count_ = 0;
+  const size_t most_frees_;
   const std::unique_ptr<Free[]> frees_;
   uint64_t forgotten_epoch_ = 0;  // The latest among the frees that were dropped for lack of room.
   const std::unique_ptr<FreeIndex> small_;  // Null in a pool.
