@@ -39,6 +39,18 @@ std::vector<Region*> IdleSegments(Heap& heap, Search search) {
   return empty;
 }
 
+// The sum of the segments of at least `least` bytes that are wholly free in `cache`, whether or not
+// their work has ended.
+uint64_t EmptySegmentBytes(Cache& cache, uint64_t least) {
+  constexpr uint32_t kMostPerBin = 16;
+  uint64_t bytes = 0;
+  cache.index(false).Scan(least, kMostPerBin, [&](const Block& block) {
+    if (block.size == block.region->size) bytes += block.size;
+    return Verdict::kPassOver;
+  });
+  return bytes;
+}
+
 Block* ClaimWhole(Heap& heap, const Region& region) {
   return &heap.Claim(*region.first, {region.address, region.address + region.size}, heap.settled());
 }
@@ -61,13 +73,15 @@ void Segmenter::StartAfresh() {
   next_merge_ = UINT64_MAX;
 }
 
-uint64_t Segmenter::RoomySize(uint64_t size) const {
+uint64_t Segmenter::RoomySize(Cache& cache, uint64_t size) const {
   // The unused end of the newest segment is waste, so the share must be small. The ends of all the
   // others are waste too, so segments must be few, and hold a whole number of blocks of this size.
+  uint64_t share = std::max(most_needed_, arena_.ledger.allocated + size) / 8;
+  // If the empty segments would hold the block together but none does alone, the job's blocks are
+  // growing. Each new record would strand another segment, so double, as a vector does.
+  if (share < 2 * size && EmptySegmentBytes(cache, size / 8) >= size) share = 2 * size;
   const uint64_t room = arena_.capacity - std::min(arena_.capacity, arena_.ledger.reserved);
-  const uint64_t share =
-      std::min({std::max(most_needed_, arena_.ledger.allocated + size) / 8, LargestShared(),
-                arena_.largest_block, RoundDown(room, kSegmentStep)});
+  share = std::min({share, LargestShared(), arena_.largest_block, RoundDown(room, kSegmentStep)});
   return std::max<uint64_t>(share / size, 1) * size;
 }
 
@@ -113,7 +127,7 @@ Block& Segmenter::Supply(Cache& cache, uint64_t size, Fit fit) {
   const bool small = cache.heap().IsSmall(size);
   if (fit == Fit::kExact) return AddSegment(cache, size, small);
   if (const std::lock_guard guard(arena_.lock); fit == Fit::kRoomy && lagging() && !small)
-    size = RoomySize(size);
+    size = RoomySize(cache, size);
   size = std::min(RoundUp(size, kSegmentStep), arena_.largest_block);
   ReturnBeforePeak(size);
   return AddSegment(cache, size, small);

@@ -80,7 +80,7 @@ class Segmenter {
   // The bound on a segment that is meant for many blocks. A larger one, once pinned, could leave no
   // room for a request that the device is large enough for.
   uint64_t LargestShared() const { return std::max(arena_.capacity / 4, kNeverLarge); }
-  uint64_t RoomySize(uint64_t size) const;
+  uint64_t RoomySize(Cache& cache, uint64_t size) const;
   // Takes the return of one segment from the budget, or returns false if that is spent.
   bool PayForReturn();
 

@@ -40,6 +40,14 @@ TEST_F(Lag, OfAWholeJobWhoseBatchesGrowWastesLittleAndNeverWaits) {
   EXPECT_EQ(SimCount(device, "mem_free"), 0);
 }
 
+TEST_F(Lag, OfABufferThatKeepsGrowingStrandsFewSegments) {
+  const Gate gate(stream);
+  for (uint64_t megabytes = 100; megabytes <= 400; megabytes += 10)
+    stream.Allocate(megabytes * kMiB);
+  // A segment for each size would take 19 times the peak.
+  EXPECT_LT(Stats().peak_reserved, 3 * Stats().peak_allocated);
+}
+
 TEST_F(Lag, LetsSmallerBlocksUseALargeSegmentThatCannotBeReturned) {
   const Gate gate(stream);
   stream.Allocate(400 * kMiB);
