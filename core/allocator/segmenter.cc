@@ -76,7 +76,7 @@ void Segmenter::StartAfresh() {
 uint64_t Segmenter::RoomySize(Cache& cache, uint64_t size) const {
   // The unused end of the newest segment is waste, so the share must be small. The ends of all the
   // others are waste too, so segments must be few, and hold a whole number of blocks of this size.
-  uint64_t share = std::max(most_needed_, arena_.ledger.allocated + size) / 8;
+  uint64_t share = std::max(most_needed_, arena_.ledger.allocated + size) / 10;
   // If the empty segments would hold the block together but none does alone, the job's blocks are
   // growing. Each new record would strand another segment, so double, as a vector does.
   if (share < 2 * size && EmptySegmentBytes(cache, size / 8) >= size) share = 2 * size;
