@@ -210,6 +210,7 @@ Block& Allocator::AllocateWhenShort(const Request& request, uint64_t size, Error
     bool paused = false;
     try {
       const DriverTurn turn(arena_);
+      // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is read if Attempt throws.
       paused = !arena_.may_free;
       return Attempt(request, size, last ? Effort::kReturnAll : Effort::kReturnSegments);
     } catch (const Error& error) {

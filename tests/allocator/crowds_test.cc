@@ -33,13 +33,13 @@ TEST(Crowds, OfUnfinishedBlocksDoNotHideFinishedOnesFromAnotherStream) {
   const Device device("sim");
   const Stream stream = Stream::Create(device);
   std::vector<Buffer> buffers = Fragment(stream, 1000, kMiB);
-  std::vector<Buffer> later;
+  std::vector<Buffer> later(500);
   stream.Synchronize();
   const Gate gate(stream);
   for (size_t i = 0; i < 1000; i += 2) buffers[i] = stream.Allocate(kMiB);
   for (size_t i = 0; i < 1000; i += 2) buffers[i] = {};
   const Stream other = Stream::Create(device);
-  for (int i = 0; i < 500; ++i) later.push_back(other.Allocate(kMiB));
+  for (Buffer& buffer : later) buffer = other.Allocate(kMiB);
   EXPECT_EQ(Allocator(device).stats().peak_reserved, 2000 * kMiB);
 }
 
