@@ -17,8 +17,17 @@ core_layer(
         "//core/stream:__pkg__",
         "//core/trace:__pkg__",
         "//core/validate:__pkg__",
+        "//tests/fuzz:__pkg__",
     ],
-    deps = ["//plugin_api"],
+    deps = [
+        "//core/text",
+        "//plugin_api",
+    ],
+)
+
+unit_test(
+    name = "write_signals_test",
+    deps = [":base"],
 )
 
 unit_test(

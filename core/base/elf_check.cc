@@ -32,7 +32,8 @@ template <class... Parts>
   Fail(POLYDEV_INVALID_ARGUMENT, parts...);
 }
 
-// Bytes in memory or in a file. A file is read, not mapped, since it may shrink meanwhile.
+// The bytes under check, in memory or in a file. A file is read and not mapped, since touching the
+// mapping of a file that has shrunk raises SIGBUS.
 struct Source {
   uint64_t size;
   std::function<void(void* into, uint64_t offset, uint64_t bytes)> read;
@@ -80,11 +81,11 @@ Elf64_Ehdr ReadHeader(const Source& source) {
   return header;
 }
 
-// The section headers end the file, so they show a missing or zero-filled tail.
+// The section headers come last in the file, so they reveal a missing or zero-filled tail.
 void CheckSections(const Source& source, const Elf64_Ehdr& header) {
   if (header.e_shoff == 0 || header.e_shstrndx == SHN_UNDEF ||
       header.e_shstrndx >= header.e_shnum) {
-    return;  // Stripped of them, which the linker allows.
+    return;  // The file has no section headers, and the dynamic linker needs none.
   }
   const auto sections =
       source.Read<Elf64_Shdr>(header.e_shoff, header.e_shnum, "its section headers take");

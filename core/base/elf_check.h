@@ -10,7 +10,8 @@
 
 namespace polydev::core {
 
-// Each returns what is wrong, in words that can follow "the file": "is empty".
+// Both return nothing for a sound shared object. Otherwise they return the fault as the rest of a
+// sentence that starts with "the file", such as "is empty".
 std::optional<std::string> FindElfFault(std::span<const std::byte> image);
 std::optional<std::string> FindElfFileFault(const std::string& path);
 

@@ -10,7 +10,7 @@ namespace polydev::core {
 std::optional<std::string> RawVariable(const std::string& name) {
   const char* value = secure_getenv(name.c_str());
   if (value == nullptr) return std::nullopt;
-  constexpr size_t kLongest = size_t{128} << 10;  // What Linux lets a program start with.
+  constexpr size_t kLongest = size_t{128} << 10;  // Linux's limit when a program starts.
   if (strnlen(value, kLongest + 1) > kLongest)
     Fail(POLYDEV_INVALID_ARGUMENT, name, " is longer than 128 KiB");
   return value;

@@ -1,4 +1,5 @@
-// Reading environment variables. A program that runs with raised privileges sees none.
+// Reading environment variables. In a program that runs with raised privileges (setuid), every
+// variable reads as unset, since some of them name files to load or to write.
 #ifndef POLYDEV_CORE_BASE_ENVIRONMENT_H_
 #define POLYDEV_CORE_BASE_ENVIRONMENT_H_
 
@@ -8,15 +9,16 @@
 
 namespace polydev::core {
 
-// The value as it is, even if empty.
+// Returns the variable's exact value, even an empty one. Throws if it is longer than 128 KiB.
 std::optional<std::string> RawVariable(const std::string& name);
 
-// The value without the white space around it. Empty counts as unset.
+// Returns the variable's value without the white space around it. An empty value counts as unset.
 std::optional<std::string> Variable(const std::string& name);
 
-// NAME='value', for messages.
+// Returns NAME='value', for use in a message.
 std::string ShowVariable(std::string_view name, std::string_view value);
 
+// Throws "NAME='value' is malformed; expected <accepted>".
 [[noreturn]] void FailMalformed(std::string_view name, std::string_view value,
                                 std::string_view accepted);
 

@@ -8,11 +8,14 @@
 namespace polydev::core {
 namespace {
 
-// Made ahead of need, since there may be no memory for its message by then.
+// Made when the library loads: once memory has run out, the message could not be allocated.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Error& kOutOfHostMemory = *new Error(POLYDEV_OUT_OF_MEMORY, "the host is out of memory");
 
 }  // namespace
+
+Error::Error(polydev_status status, std::string_view message)
+    : status_(status), message_(std::make_shared<const std::string>(Printable(message))) {}
 
 Error CurrentError() {
   try {

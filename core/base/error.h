@@ -1,4 +1,4 @@
-// The one exception of the core. The C API turns it into a status and a message.
+// How the core reports failure.
 #ifndef POLYDEV_CORE_BASE_ERROR_H_
 #define POLYDEV_CORE_BASE_ERROR_H_
 
@@ -7,33 +7,38 @@
 #include <exception>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/base/text.h"
 
 namespace polydev::core {
 
-// Copying one never throws.
+// The only exception that the core throws on purpose: a status code with a message for the user.
+// Each function of the C API catches it, returns the status, and keeps the message for
+// polydev_last_error. Errors of queued work are stored and thrown later, so copying never throws.
 class Error : public std::exception {
  public:
-  Error(polydev_status status, std::string message)
-      : status_(status), message_(std::make_shared<const std::string>(std::move(message))) {}
+  // `message` may hold any bytes. what() returns it as valid UTF-8 (see Printable).
+  Error(polydev_status status, std::string_view message);
 
   polydev_status status() const { return status_; }
   const char* what() const noexcept override { return message_->c_str(); }
 
  private:
   polydev_status status_;
-  // Not std::runtime_error's, whose sharing the thread sanitizer cannot see.
+  // std::runtime_error shares its message too, but the thread sanitizer cannot see how.
   std::shared_ptr<const std::string> message_;
 };
 
+// Throws an Error whose message is `parts`, joined as by Concat.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void Fail(polydev_status status, const Parts&... parts) {
   throw Error(status, Concat(parts...));
 }
 
-// The exception being handled, as an Error. The unwinding of a cancelled thread is thrown on.
+// Call this in a catch block to get the exception, whatever its type, as an Error. Only the
+// exception that unwinds a cancelled thread is rethrown, since swallowing it would abort.
 Error CurrentError();
 
 // Whether `status` is one of our error codes, as opposed to success, not ready or any other number.
@@ -43,7 +48,7 @@ inline bool IsErrorCode(polydev_status status) {
 
 const char* StatusName(polydev_status status);
 
-// The words for an errno value.
+// The system's description of an errno value. Unlike strerror, this is thread-safe.
 std::string SystemMessage(int number);
 
 }  // namespace polydev::core

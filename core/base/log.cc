@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/settings.h"
+#include "core/base/write_signals.h"
 
 namespace polydev::core {
 
@@ -13,14 +14,15 @@ bool LogEnabled(uint32_t level) { return level <= GetSettings().log_level; }
 
 void WriteLog(uint32_t level, std::string_view text) {
   constexpr std::array kLevels = {"error", "warning", "info", "debug"};
-  const std::string line = Concat("polydev ", kLevels.at(level), ": ", text, "\n");
-  // One write keeps threads' lines apart, and takes no stdio lock.
+  const std::string line = Concat("polydev ", kLevels.at(level), ": ", Printable(text), "\n");
+  const WriteSignalsHeld held;
+  // A single write() keeps different threads' lines apart, and needs none of stdio's locks.
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
 }
 
 void LogCurrentError(std::string_view doing) noexcept {
   const Error error = CurrentError();
-  // Every call on such a device reports these, so clean-up need not repeat them.
+  // Every call on the affected device already returns these errors, so a warning would be noise.
   const bool known = error.status() == POLYDEV_DEVICE_LOST ||
                      error.status() == POLYDEV_USED_AFTER_FORK ||
                      error.status() == POLYDEV_SHUTTING_DOWN;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 
-#include <cmath>
 #include "core/base/environment.h"
 #include "core/base/lazy.h"
 #include "core/base/text.h"
@@ -16,7 +16,7 @@ namespace {
 
 constinit Lazy<Settings> settings;
 
-// The position of the variable's value among `words`.
+// Returns the position of the variable's value among `words`, ignoring case.
 uint32_t ReadChoice(const std::string& name, const std::vector<std::string>& words,
                     uint32_t if_unset) {
   const auto value = Variable(name);
@@ -38,7 +38,7 @@ uint64_t ReadTimeout() {
   return static_cast<uint64_t>(seconds * 1e9);
 }
 
-// Returns false if `text`, which is in lower case, is malformed.
+// Stores a limit such as "80%" or "4gib" in `allocator`. Returns false if `text` is malformed.
 bool ParseLimit(std::string_view text, AllocatorSettings& allocator) {
   double number = 0;
   const auto [end, error] =
@@ -50,7 +50,7 @@ bool ParseLimit(std::string_view text, AllocatorSettings& allocator) {
   if (unit == "%") return number <= 100;
   for (const std::string_view known : {"", "kib", "mib", "gib", "tib"}) {
     if (unit == known) {
-      // A fraction of a byte is more likely a share that lacks its sign.
+      // Refuse 0.8: its author meant 80%, and not a fraction of a byte.
       if (number < 1 || number > 0x1p62 || (unit.empty() && number != std::floor(number)))
         return false;
       allocator.limit_bytes = static_cast<uint64_t>(number);

@@ -1,4 +1,5 @@
-// The process-wide switches, read from the environment at the first device query.
+// The settings that hold for the whole process. They come from environment variables, which are
+// read once, when the first call needs a device. Later changes to the variables have no effect.
 #ifndef POLYDEV_CORE_BASE_SETTINGS_H_
 #define POLYDEV_CORE_BASE_SETTINGS_H_
 
@@ -10,9 +11,9 @@
 namespace polydev::core {
 
 struct AllocatorSettings {
-  std::optional<bool> virtual_memory;  // Unset leaves it to each plugin.
+  std::optional<bool> virtual_memory;  // If unset, each plugin's default applies.
   uint64_t limit_bytes = 0;            // At most one of the two limits is not 0.
-  double limit_share = 0;              // Of a device's memory.
+  double limit_share = 0;              // A fraction of each device's memory.
 };
 
 struct Settings {
@@ -25,10 +26,10 @@ struct Settings {
   bool record_allocations;      // FLAGS_record_alloc_event
 };
 
-// Throws if a variable is malformed.
+// Reads the variables anew. Throws if one is malformed.
 Settings ReadSettings();
 
-// The first result of ReadSettings.
+// Returns the settings in force: the result of the first ReadSettings that did not throw.
 const Settings& GetSettings();
 
 namespace settings_internal {
@@ -38,7 +39,8 @@ inline constinit std::atomic<uint8_t> switches = 0;
 inline bool IsOn(int which) { return (switches.load(std::memory_order_relaxed) & which) != 0; }
 }  // namespace settings_internal
 
-// The two switches, for hot paths. They are off until GetSettings has been called.
+// Whether validation, tracing or either is on. Each costs one load, so hot paths may ask. All
+// return false until GetSettings has been called.
 inline bool Validating() { return settings_internal::IsOn(settings_internal::kValidate); }
 inline bool Tracing() { return settings_internal::IsOn(settings_internal::kTrace); }
 inline bool Observing() { return settings_internal::IsOn(~0); }

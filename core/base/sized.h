@@ -1,4 +1,5 @@
-// Structs that start with their size, and so may come from an older or a newer header.
+// Structs that cross the ABI start with their own size in bytes, and later releases only append
+// members. The other side may therefore have been compiled with a shorter or a longer version.
 #ifndef POLYDEV_CORE_BASE_SIZED_H_
 #define POLYDEV_CORE_BASE_SIZED_H_
 
@@ -8,13 +9,14 @@
 
 namespace polydev::core {
 
+// Reads the leading size of such a struct.
 inline uint32_t SizeOf(const void* sized) {
   uint32_t size = 0;
   std::memcpy(&size, sized, sizeof size);
   return size;
 }
 
-// The members that both sides know; the others are zero.
+// Copies the members that both sides know into our T. Members that the source lacks are zero.
 template <class T>
 T CopySized(const void* sized) {
   T result{};
@@ -22,7 +24,7 @@ T CopySized(const void* sized) {
   return result;
 }
 
-// A T with zeroes behind it, for a plugin whose header makes T longer than ours does.
+// A T followed by zeroes. A plugin whose T is longer than ours can read or fill it safely.
 template <class T>
 struct Padded {
   T value{};

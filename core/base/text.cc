@@ -15,7 +15,7 @@ std::string ShiftLetters(std::string_view text, char from, char to) {
   return result;
 }
 
-// Counts insertions, deletions, replacements and swaps of neighbours.
+// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   for (size_t i = 0; i <= a.size(); ++i) {
@@ -71,21 +71,6 @@ std::string_view Trim(std::string_view text) {
 
 std::string Lower(std::string_view text) { return ShiftLetters(text, 'A', 'a'); }
 std::string Upper(std::string_view text) { return ShiftLetters(text, 'a', 'A'); }
-
-std::string Quote(std::string_view text) {
-  constexpr size_t kLongest = 200;
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string result = "'";
-  for (const char c : text.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte >= ' ' && byte <= '~') {
-      result += c;
-    } else {
-      result += {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
-    }
-  }
-  return result + (text.size() > kLongest ? "...'" : "'");
-}
 
 std::string Count(uint64_t count, std::string_view noun) {
   return Concat(count, " ", noun, count == 1 ? "" : "s");

@@ -1,4 +1,4 @@
-// Building and taking apart the text of messages and variables.
+// Building the text of messages, and taking apart the text of variables.
 #ifndef POLYDEV_CORE_BASE_TEXT_H_
 #define POLYDEV_CORE_BASE_TEXT_H_
 
@@ -10,9 +10,11 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/printable.h"
+
 namespace polydev::core {
 
-// One part of a message: text or an integer.
+// One argument of Concat: text or an integer. A Piece borrows its text, so it must not be stored.
 class Piece {
  public:
   // NOLINTBEGIN(google-explicit-constructor): converting is its whole job.
@@ -32,6 +34,7 @@ class Piece {
 
 std::string ConcatPieces(std::initializer_list<Piece> pieces);
 
+// Joins strings and integers into one string: Concat("rank ", 3).
 template <class... Parts>
 std::string Concat(const Parts&... parts) {
   return ConcatPieces({Piece(parts)...});
@@ -39,28 +42,25 @@ std::string Concat(const Parts&... parts) {
 
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 
-// Keeps empty parts, so "" gives one.
+// Keeps empty parts, so the result always has at least one. The parts point into `text`.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
-// These three know ASCII only, whatever the host's locale.
+// Trim, Lower and Upper know only ASCII's spaces and letters, whatever the host's locale is.
 std::string_view Trim(std::string_view text);
 std::string Lower(std::string_view text);
 std::string Upper(std::string_view text);
 
-// A user's text in quotes, with bytes that a terminal would hide escaped, and cut if it is long.
-std::string Quote(std::string_view text);
-
-// "1 device", "2 devices".
+// A number with its noun: "1 device", "2 devices".
 std::string Count(uint64_t count, std::string_view noun);
 
-// "512 bytes", "1.5 MiB".
+// A size for people to read: "512 bytes", "1.5 MiB".
 std::string FormatBytes(uint64_t bytes);
 std::string FormatHex(uint64_t number);
 
-// ASCII digits, and nothing else, whose value is at most `most`.
+// Returns nothing unless `text` is only decimal digits, with a value of at most `most`.
 std::optional<uint64_t> ParseNumber(std::string_view text, uint64_t most);
 
-// The candidate that `text` is most likely a slip for, if any is near.
+// For "did you mean" hints: the candidate that `text` is most likely a typo of, if any is close.
 std::optional<std::string> Nearest(std::string_view text,
                                    const std::vector<std::string>& candidates);
 

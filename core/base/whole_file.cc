@@ -2,10 +2,12 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <utility>
+
 #include "core/base/error.h"
 
 namespace polydev::core {
@@ -13,7 +15,7 @@ namespace polydev::core {
 WholeFile::WholeFile(const std::string& path) : path_(path) {
   struct stat status{};
   const bool exists = stat(path.c_str(), &status) == 0;
-  // A pipe could block its writer, or end the process with SIGPIPE.
+  // The rename would replace a pipe or a device, instead of writing to it.
   if (exists && !S_ISREG(status.st_mode))
     Fail(POLYDEV_INVALID_ARGUMENT, "cannot write ", Quote(path), ": it is not a regular file");
   if (path.empty()) Fail(POLYDEV_INVALID_ARGUMENT, "the path is empty");
