@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "core_layer")
+load("//tools/build:defs.bzl", "core_layer", "unit_test")
 
 core_layer(
     name = "validate",
@@ -15,4 +15,9 @@ core_layer(
         "//core/base",
         "//core/device",
     ],
+)
+
+unit_test(
+    name = "order_test",
+    deps = [":validate"],
 )

@@ -21,18 +21,21 @@ struct Handle {
   const char* kind;
   std::string description;
   uint64_t serial;
-  bool maybe_inherited;  // A forked child may hold references to it that were not counted here.
+  bool maybe_inherited;  // A forked child may hold references that its parent counted.
   uint64_t references = 0;
 };
 
 struct Handles {
-  Lock lock;
+  // A forked child starts with no counts, so it cannot judge the handles that it has inherited.
+  const bool forked = Generation() != 1;
+  Lock lock;                                      // Guards the members below.
   std::unordered_map<const void*, Handle> known;  // Released ones too, until they leave quarantine.
   std::deque<void*> quarantine;
   uint64_t given_out = 0;
 };
 constinit PerProcess<Handles> all_handles;
 
+// Checks the handle, and adds `change` to its count of references.
 void Adjust(const void* address, const char* kind, int change) {
   Handles& handles = all_handles.Get();
   const std::lock_guard guard(handles.lock);
@@ -41,7 +44,7 @@ void Adjust(const void* address, const char* kind, int change) {
     return Concat("the ", kind, " handle ", FormatHex(reinterpret_cast<uintptr_t>(address)));
   };
   if (found == handles.known.end()) {
-    if (Generation() != 1) return;  // A forked child does not know what it has inherited.
+    if (handles.forked) return;
     FailValidation(POLYDEV_INVALID_ARGUMENT, shown(),
                    " was never given out, or was released long ago");
   }
@@ -90,7 +93,7 @@ void NoteHandleGivenOut(const void* handle, const char* kind, std::string descri
   description += DescribeRange(thread);
   Handles& handles = all_handles.Get();
   const std::lock_guard guard(handles.lock);
-  Handle made = {kind, std::move(description), ++handles.given_out, !fresh && Generation() != 1};
+  Handle made = {kind, std::move(description), ++handles.given_out, !fresh && handles.forked};
   ++handles.known.try_emplace(handle, std::move(made)).first->second.references;
 }
 
@@ -111,7 +114,7 @@ void Quarantined::operator delete(void* memory) noexcept {
       handles.quarantine.pop_front();
       handles.known.erase(memory);
     } catch (const std::bad_alloc&) {
-      return;  // Leaked, since its entry would mislead whatever got its address.
+      return;  // Leak the memory: a new object at this address would inherit the old entry.
     }
   }
   ::operator delete(memory);

@@ -1,15 +1,4 @@
-// POLYDEV_VALIDATE's happens-before check, with vector clocks.
-//
-// Each stream counts its operations. A clock says, for each other stream, how many of them are
-// known to come first: a record copies the stream's clock, and a wait merges that copy in. What the
-// host has seen end, by synchronising or querying, comes before all that is submitted afterwards.
-// The host counts as one thread, since its threads order each other in ways that cannot be seen.
-//
-// Only the order of calls counts, never the timing of the work, so a race is found whether or not
-// it went wrong. The one exception is memory that is not Polydev's: a callback may have freed
-// it, so its uses before a callback that has run are forgotten.
-//
-// Not thread-safe; see validator.h.
+// The validator's race check.
 #ifndef POLYDEV_CORE_VALIDATE_ORDER_H_
 #define POLYDEV_CORE_VALIDATE_ORDER_H_
 
@@ -17,73 +6,62 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
+
+#include "core/validate/use_tree.h"
 
 namespace polydev::core {
 
-// A stream, for as long as it exists or a use of memory by it is remembered.
-struct Track;
-using VectorClock = std::map<std::weak_ptr<Track>, uint64_t, std::owner_less<>>;
-
-struct Track {
-  std::string name;
-  uint64_t submitted = 0;
-  uint64_t seen_by_host = 0;
-  uint64_t passed_by_callback = 0;
-};
-
-// Bytes [begin, end) of one device's memory, or of the host's.
+// The bytes [begin, end) of one address space. `space` is a Device, or null for the host's memory.
 struct Extent {
   const void* space;
   uint64_t begin;
   uint64_t end;
 };
 
+// Memory that an operation is about to read or write.
 struct Touch {
   Extent extent;
   bool writes;
-  bool owned;  // By Polydev, which knows when it is freed.
+  bool owned;  // The memory is Polydev's, so the validator is told when it is freed.
 };
 
-// Adds to `clock` what `other` knows.
-void Merge(VectorClock& clock, const VectorClock& other);
-
+// The reads and writes of queued operations that a new operation could still race with.
+//
+// Two operations race if they use the same bytes, at least one of them writes, and neither is
+// ordered before the other. Order comes from a stream's own sequence, from waits for events, and
+// from the host: work that the host has seen end comes before all that is submitted afterwards.
+// All host threads count as one, since the validator cannot see how they order each other.
+//
+// Only the order of calls counts, never the timing of the work, so a race is found even when it
+// did no harm. The one exception is described at Viewpoint::IsOver.
+//
+// Not thread-safe. The Validator calls it under its lock.
 class AccessHistory {
  public:
-  struct Use {
-    std::shared_ptr<Track> track;
-    uint64_t number;  // Of the operation on its track, from 1.
-    std::shared_ptr<const std::string> operation;
-    bool writes;
-    bool owned;
-  };
   struct Conflict {
-    Use earlier;
-    uint64_t begin;
-    uint64_t end;
+    MemoryUse earlier;  // Narrowed to the bytes that both operations use.
+    bool earlier_writes;
   };
 
-  // A use of the bytes that `clock` does not come after, where it or `touch` writes.
-  std::optional<Conflict> FindConflict(const Touch& touch, const VectorClock& clock) const;
+  // Returns an earlier use that `touch`, made from `view`, would race with.
+  std::optional<Conflict> FindConflict(const Touch& touch, const Viewpoint& view);
 
-  void Add(const Extent& extent, const Use& use);
+  void Add(const Touch& touch, std::shared_ptr<const QueuedOperation> operation,
+           const Viewpoint& view);
+
+  // For memory that is allocated or freed: its past uses belong to another allocation.
   void Forget(const Extent& extent);
 
  private:
-  struct Segment {
-    uint64_t end;
-    std::vector<Use> uses;  // The last write, and each stream's last read since.
+  static constexpr size_t kFewestToPrune = 1024;
+
+  struct Space {
+    UseTree writes;  // The last write of each byte.
+    UseTree reads;
+    size_t prune_at = kFewestToPrune;  // The number of uses at which to drop those that are over.
   };
-  using Key = std::pair<const void*, uint64_t>;
-  using Segments = std::map<Key, Segment>;
 
-  // Makes `address` a boundary, and returns the first segment from there on.
-  Segments::iterator SplitAt(const void* space, uint64_t address);
-  void Prune();
-
-  Segments segments_;
-  size_t prune_at_ = 1024;
+  std::map<const void*, Space> spaces_;
 };
 
 }  // namespace polydev::core

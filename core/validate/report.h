@@ -7,7 +7,7 @@
 
 namespace polydev::core {
 
-// Logs it as well as throwing, since the program under test may ignore a status.
+// Throws the finding, and logs it too, since the program under test may ignore the call's status.
 template <class... Parts>
 [[noreturn]] void FailValidation(polydev_status status, const Parts&... parts) {
   Log(POLYDEV_LOG_ERROR, "validation: ", parts...);

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "core/base/lazy.h"
@@ -24,21 +23,15 @@ std::string NameInRange(const char* operation) {
   return Quote(operation) + DescribeRange(ThisThread());
 }
 
-std::string Show(const std::string& operation, uint64_t number, const Track& track) {
-  return Concat(operation, " (operation ", number, " on ", track.name, ")");
+std::string Show(const std::string& operation, uint64_t number, const std::string& stream) {
+  return Concat(operation, " (operation ", number, " on ", stream, ")");
 }
 
-std::string ShowNext(const char* operation, const Track& track) {
-  return Show(NameInRange(operation), track.submitted + 1, track);
+std::string ShowNext(const char* operation, const StreamClocks::Track& track) {
+  return Show(NameInRange(operation), track.operations + 1, *track.name);
 }
 
-void Advance(const VectorClock& work, uint64_t Track::* count_of) {
-  for (const auto& [weak_track, count] : work) {
-    if (const std::shared_ptr<Track> track = weak_track.lock())
-      (*track).*count_of = std::max((*track).*count_of, count);
-  }
-}
-
+// msync does no work with MS_ASYNC, but fails with ENOMEM if any page of the range is not mapped.
 bool IsMapped(uint64_t begin, uint64_t end) {
   begin -= begin % static_cast<uint64_t>(getpagesize());
   return msync(reinterpret_cast<void*>(begin), end - begin, MS_ASYNC) == 0 || errno != ENOMEM;
@@ -72,18 +65,14 @@ void Validator::Freed(const Extent& extent) noexcept {
   }
 }
 
-Validator::Timeline& Validator::TimelineOf(const StreamId& stream) {
-  std::shared_ptr<Timeline>& timeline = streams_[stream.number];
-  if (!timeline)
-    timeline = std::make_shared<Timeline>(
-        Timeline{stream.device, std::make_shared<Track>(Track{stream.Name()})});
-  return *timeline;
+Validator::Track& Validator::TrackOf(const StreamId& stream) {
+  Track* track = clocks_.Find(stream.number);
+  return track != nullptr ? *track : clocks_.Add(stream.number, stream.device, stream.Name());
 }
 
-bool Validator::CheckBounds(const Extent& extent, const Timeline& timeline,
-                            const char* operation) const {
+bool Validator::CheckBounds(const Extent& extent, const Track& track, const char* operation) const {
   const auto refuse = [&](const std::string& why) {
-    FailValidation(POLYDEV_INVALID_ARGUMENT, ShowNext(operation, *timeline.track),
+    FailValidation(POLYDEV_INVALID_ARGUMENT, ShowNext(operation, track),
                    " is out of bounds: it uses ", Describe(extent.space, extent.begin, extent.end),
                    ", which ", why);
   };
@@ -100,17 +89,16 @@ bool Validator::CheckBounds(const Extent& extent, const Timeline& timeline,
   return false;
 }
 
-std::string Validator::FindRace(const Timeline& timeline, const char* operation,
-                                std::span<const Touch> touches) const {
+std::string Validator::FindRace(const Track& track, const char* operation,
+                                std::span<const Touch> touches) {
   for (const Touch& touch : touches) {
-    const auto conflict = history_.FindConflict(touch, timeline.clock);
+    const auto conflict = history_.FindConflict(touch, clocks_.ViewFrom(track));
     if (!conflict) continue;
-    const AccessHistory::Use& earlier = conflict->earlier;
-    return Concat("a race: ", ShowNext(operation, *timeline.track),
-                  touch.writes ? " writes " : " reads ",
-                  Describe(touch.extent.space, conflict->begin, conflict->end), ", which ",
-                  Show(*earlier.operation, earlier.number, *earlier.track),
-                  earlier.writes ? " writes" : " reads",
+    const MemoryUse& use = conflict->earlier;
+    return Concat("a race: ", ShowNext(operation, track), touch.writes ? " writes " : " reads ",
+                  Describe(touch.extent.space, use.begin, use.end), ", which ",
+                  Show(use.operation->name, use.operation->number, *use.operation->stream),
+                  conflict->earlier_writes ? " writes" : " reads",
                   ", with no event between them. Record an event after the earlier one, and wait "
                   "for it before the later");
   }
@@ -119,80 +107,62 @@ std::string Validator::FindRace(const Timeline& timeline, const char* operation,
 
 void Validator::Check(const StreamId& stream, const char* operation, std::span<Touch> touches) {
   const std::lock_guard guard(lock_);
-  const Timeline& timeline = TimelineOf(stream);
+  const Track& track = TrackOf(stream);
   for (Touch& touch : touches)
-    touch.owned = touch.owned || CheckBounds(touch.extent, timeline, operation);
-  const std::string race = FindRace(timeline, operation, touches);
+    touch.owned = touch.owned || CheckBounds(touch.extent, track, operation);
+  const std::string race = FindRace(track, operation, touches);
   if (!race.empty()) FailValidation(POLYDEV_INVALID_STATE, race);
 }
 
 void Validator::Remember(const StreamId& stream, const char* operation,
                          std::span<const Touch> touches) {
-  const auto name = std::make_shared<const std::string>(NameInRange(operation));
+  std::string name = NameInRange(operation);
   const std::lock_guard guard(lock_);
-  Timeline& timeline = TimelineOf(stream);
-  const std::string race = FindRace(timeline, operation, touches);
+  Track& track = TrackOf(stream);
+  const std::string race = FindRace(track, operation, touches);
   if (!race.empty()) Log(POLYDEV_LOG_ERROR, "validation: ", race);
-  const uint64_t number = timeline.clock[timeline.track] = ++timeline.track->submitted;
-  for (const Touch& touch : touches)
-    history_.Add(touch.extent, {timeline.track, number, name, touch.writes, touch.owned});
+  clocks_.Advance(track);
+  const auto queued = std::make_shared<const QueuedOperation>(
+      QueuedOperation{track.clock.now(), track.operations, std::move(name), track.name});
+  for (const Touch& touch : touches) history_.Add(touch, queued, clocks_.ViewFrom(track));
 }
 
 Precedence Validator::Snapshot(const StreamId& stream) {
   const std::lock_guard guard(lock_);
-  return std::make_shared<const VectorClock>(TimelineOf(stream).clock);
+  return std::make_shared<const VectorClock>(TrackOf(stream).clock);
 }
 
 Precedence Validator::SnapshotAll(const Device* device) {
   const std::lock_guard guard(lock_);
-  VectorClock all;
-  for (const auto& [number, timeline] : streams_) {
-    if (timeline && (device == nullptr || timeline->device == device)) Merge(all, timeline->clock);
-  }
-  for (const auto& [owner, clock] : released_) {
-    if (device == nullptr || owner == device) Merge(all, clock);
-  }
-  return std::make_shared<const VectorClock>(std::move(all));
+  return clocks_.SnapshotAll(device);
 }
 
 void Validator::Wait(const StreamId& stream, const Precedence& work) {
   const std::lock_guard guard(lock_);
-  Merge(TimelineOf(stream).clock, *work);
+  clocks_.Wait(TrackOf(stream), work);
 }
 
 void Validator::SeenByHost(const Precedence& work) {
   const std::lock_guard guard(lock_);
-  Advance(*work, &Track::seen_by_host);
+  clocks_.SeenByHost(*work);
 }
 
 void Validator::PassedByCallback(const Precedence& work) {
   const std::lock_guard guard(lock_);
-  Advance(*work, &Track::passed_by_callback);
+  clocks_.PassedByCallback(*work);
 }
 
 void Validator::Identify(const StreamId& stream, void* native, bool wrapped) {
   const std::lock_guard guard(lock_);
-  if (wrapped) {
-    for (const auto& [number, timeline] : streams_) {
-      if (timeline && timeline->device == stream.device && timeline->native == native) {
-        streams_[stream.number] = timeline;
-        return;
-      }
-    }
-    // An earlier wrapper of it may be gone, with its work still queued.
-    Merge(TimelineOf(stream).clock, released_wrappers_[stream.device]);
-    TimelineOf(stream).wrapped = true;
-  }
-  TimelineOf(stream).native = native;
+  if (wrapped && clocks_.JoinNative(stream.number, stream.device, native)) return;
+  TrackOf(stream);
+  clocks_.SetNative(stream.number, native, wrapped);
 }
 
 void Validator::Released(const StreamId& stream) noexcept {
   try {
     const std::lock_guard guard(lock_);
-    const auto node = streams_.extract(stream.number);
-    if (!node || !node.mapped()) return;
-    Merge(released_[stream.device], node.mapped()->clock);
-    if (node.mapped()->wrapped) Merge(released_wrappers_[stream.device], node.mapped()->clock);
+    clocks_.Release(stream.number);
   } catch (const std::bad_alloc&) {
     LogCurrentError("validating");
   }
