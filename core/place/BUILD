@@ -8,6 +8,7 @@ core_layer(
         "//core/device:__pkg__",
         "//core/registry:__pkg__",
         "//core/trace:__pkg__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = ["//core/base"],
 )

@@ -1,8 +1,9 @@
 #include "core/place/launcher.h"
 
+#include <unistd.h>
+
 #include <array>
 
-#include <unistd.h>
 #include "core/base/environment.h"
 #include "core/base/error.h"
 #include "core/place/place.h"
@@ -10,17 +11,19 @@
 namespace polydev::core {
 namespace {
 
+// The names of one launcher's variables.
 struct Family {
   const char* launcher;
   const char* rank;
   const char* world_size;
   const char* local_rank;
   const char* local_size;
-  std::array<const char*, 4> job;  // Together they name it.
-  // Slurm gives a batch script a rank too; only a step that srun started has a size.
+  std::array<const char*, 4> job;  // The variables whose values together identify the job.
+  // Slurm sets a rank in a plain batch script too. Only a task that srun started also has a size.
   bool rank_alone_means_no_launch = false;
 };
 
+// In the order in which they are tried.
 constexpr std::array<Family, 6> kFamilies = {{
     {"polydev",
      "POLYDEV_RANK",
@@ -58,7 +61,7 @@ std::optional<uint32_t> ReadNumber(const char* name) {
   return static_cast<uint32_t>(*number);
 }
 
-// The first of these sets of variables that has any value.
+// Names the job by the first set of variables that has any value, or else by the parent process.
 std::string JobOf(const Family& family) {
   using Names = std::array<const char*, 4>;
   for (const Names& names : {Names{"POLYDEV_JOB"}, family.job, Names{"PMIX_NAMESPACE"},

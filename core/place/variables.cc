@@ -10,7 +10,7 @@
 namespace polydev::core {
 namespace {
 
-// A list's entries. Scripts often leave a comma at the end, which adds none.
+// Splits a list at its commas. A trailing comma, which scripts often leave, is ignored.
 std::vector<std::string_view> Entries(std::string_view value) {
   std::vector<std::string_view> entries = Split(value, ',');
   for (std::string_view& entry : entries) entry = Trim(entry);
@@ -67,12 +67,12 @@ BackendFilter::BackendFilter(std::string_view name, std::string_view value) {
                     "either the backends to load, such as acme,sim, or those to leave out, such as "
                     "-acme,-sim");
     }
-    names_.push_back(Lower(entry));
+    listed_.insert(names_.emplace_back(Lower(entry)));
   }
 }
 
 bool BackendFilter::Permits(std::string_view backend) const {
-  return backend == kHostType || (std::ranges::find(names_, backend) == names_.end()) == excludes_;
+  return backend == kHostType || listed_.contains(backend) != excludes_;
 }
 
 std::string MaskVariable(std::string_view type) { return Upper(type) + "_VISIBLE_DEVICES"; }

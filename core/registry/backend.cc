@@ -32,6 +32,8 @@ polydev_device_info Describe(const polydev_plugin& table, polydev_plugin_context
   return info;
 }
 
+// A device that cannot be described gets a record too, so that the later devices keep their
+// indexes.
 DeviceRecord Enumerate(const polydev_plugin& table, polydev_plugin_context* context,
                        uint32_t ordinal) {
   DeviceRecord record{.id = next_device_id.fetch_add(1), .ordinal = ordinal};
@@ -47,7 +49,8 @@ DeviceRecord Enumerate(const polydev_plugin& table, polydev_plugin_context* cont
   return record;
 }
 
-// Reads the masks into `state`, and returns the one that the core has to apply.
+// Reads the backend's mask variables into `state`. Returns a mask if the core has to apply one. A
+// plugin that names variables of its own leaves the masking to its driver.
 std::optional<DeviceMask> ReadMasks(const Plugin& plugin, BackendState& state) {
   if (plugin.table.device_class != POLYDEV_CLASS_ACCELERATOR) return std::nullopt;
   const bool ours = plugin.mask_variables.empty();
@@ -59,10 +62,10 @@ std::optional<DeviceMask> ReadMasks(const Plugin& plugin, BackendState& state) {
   return DeviceMask(state.masks[0].first, state.masks[0].second);
 }
 
-void MarkNoDevices(BackendState& state, std::string reason) {
+void MarkNoDevices(BackendState& state, std::string_view reason) {
   state.state = POLYDEV_BACKEND_NO_DEVICES;
   state.status = POLYDEV_UNAVAILABLE;
-  state.reason = std::move(reason);
+  state.reason = Printable(reason);
 }
 
 BackendState StartDriver(const Plugin& plugin) {

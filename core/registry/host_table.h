@@ -11,13 +11,15 @@
 
 namespace polydev::core {
 
+// The functions that a plugin may call: to explain a failure, to log, and to be told of exit.
 const polydev_host* HostTable();
 
-// What the hook that just returned `status` on this thread said about it, with the vendor's code.
-// Empty if it said nothing.
+// Call this right after a hook has returned `status`, on the same thread. Returns and clears the
+// explanation that the hook gave, with the vendor's error code. Returns "" if the hook gave none.
 std::string TakeHookReport(polydev_status status);
 
-// The error for a hook's failure. `what` names the hook, or the work that it answered for.
+// Makes the error for a hook that has just failed, from `status` and the hook's explanation. `what`
+// is the subject of the message: the hook, or the queued work whose failure the hook reported.
 Error HookError(polydev_status status, std::string_view what);
 
 }  // namespace polydev::core

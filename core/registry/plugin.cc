@@ -30,7 +30,7 @@ const polydev_plugin* CallEntryPoint(const std::string& path) {
   dll::fs::error_code error;
   const dll::shared_library library(dll::fs::path(path), error, mode);
   if (error) {
-    const char* cause = dlerror();  // Boost's code is the same for every cause.
+    const char* cause = dlerror();  // Boost gives one error code for every cause.
     Reject("the file cannot be loaded: ", cause != nullptr ? cause : error.message());
   }
   PrecedeExitHandlers();

@@ -14,20 +14,22 @@
 
 namespace polydev::core {
 
+// A plugin file that has been opened and has passed the checks.
 struct Plugin {
-  polydev_plugin table;  // Members that the plugin's header lacks are zero.
-  std::vector<std::string> aliases;
-  std::vector<std::string> mask_variables;  // Those that its driver reads itself.
+  polydev_plugin table;                     // A copy. Members that an older plugin lacks are zero.
+  std::vector<std::string> aliases;         // Other types by which a place may name the backend.
+  std::vector<std::string> mask_variables;  // Device masks that the driver applies itself.
 };
 
-// Throws the reason if the file is no usable plugin. A file that was opened is never closed.
+// Throws the reason if the file is no usable plugin. A file that was opened is never unloaded, even
+// if it is rejected: it may have started threads or registered exit handlers.
 Plugin LoadPlugin(const PluginFile& file);
 
-// A table's member by name, and whether the plugin filled it.
+// The name of a table's member, and whether the plugin has filled that member.
 using Member = std::pair<const char*, bool>;
 #define POLYDEV_MEMBER_OF(table, member) ::polydev::core::Member(#member, (table).member != nullptr)
 
-// Throws "<what> lacks ..." unless all are filled.
+// Throws "<what> lacks the required hooks ..." unless all `members` are filled.
 void RequireMembers(std::string_view what, std::initializer_list<Member> members);
 
 }  // namespace polydev::core

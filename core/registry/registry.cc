@@ -14,12 +14,13 @@ constexpr const char* kGpuVariable = "POLYDEV_GPU";
 
 constinit Lazy<Registry> registry;
 
+// The folder of the plugins that are installed with the core library.
 std::string CoreFolder() {
   const std::string library = CoreLibraryPath();
   return library.empty() ? "" : library.substr(0, library.rfind('/')) + "/polydev";
 }
 
-// Empty if the variable is unset.
+// Returns the checked value of POLYDEV_GPU, or "" if the variable is unset.
 std::string ChosenGpuName() {
   const auto value = Variable(kGpuVariable);
   if (!value) return "";
@@ -55,15 +56,15 @@ Registry::Registry() {
       barred = BackendState::NotReady(POLYDEV_BACKEND_EXCLUDED,
                                       ShowVariable(kFilterVariable, filter) + " excludes it");
     }
-    backends_.push_back(std::make_unique<Backend>(std::move(file), std::move(barred)));
+    Backend* backend =
+        backends_.emplace_back(std::make_unique<Backend>(std::move(file), std::move(barred))).get();
+    if (!backend->shadowed()) by_name_.emplace(backend->name(), backend);
   }
 }
 
 Backend* Registry::Named(std::string_view name) const {
-  for (const auto& backend : backends_) {
-    if (backend->name() == name && !backend->shadowed()) return backend.get();
-  }
-  return nullptr;
+  const auto found = by_name_.find(name);
+  return found != by_name_.end() ? found->second : nullptr;
 }
 
 Backend* Registry::Aliased(std::string_view alias) const {
@@ -99,7 +100,7 @@ std::string Registry::Alternatives(const std::string& type) const {
   }
   known.emplace_back(kGpuType);
   std::ranges::sort(known);
-  // Other frameworks' xpu, npu and the like are one letter from these two, but no slip for them.
+  // Other frameworks' xpu, npu and the like differ from cpu and gpu by a letter, but are no typos.
   std::vector<std::string> likely = known;
   if (type.size() == 3 && type.ends_with("pu")) {
     std::erase_if(likely,
@@ -140,7 +141,8 @@ Backend* Registry::Gpu() {
   if (found == nullptr) {
     for (Backend* backend : RankedBackends()) {
       const BackendState& state = backend->Start();
-      // A mistyped variable or a fork must not move the user's work to another device.
+      // Skip only a backend that is unavailable. A mistyped variable or a fork is an error, since
+      // going on would silently move the user's work to another device.
       if (state.status != POLYDEV_UNAVAILABLE && state.status != POLYDEV_OK) backend->StartOrFail();
       if (!state.devices.empty()) {
         found = backend;
@@ -165,7 +167,7 @@ std::string Registry::WhyNoGpu() const {
     reasons.push_back(Concat(backend->name(), ": ", backend->Start().reason));
   }
   if (reasons.empty()) reasons.emplace_back("no GPU backend is loaded");
-  for (const auto& backend : backends_) {  // Any of those that were not loaded may be one.
+  for (const auto& backend : backends_) {  // One that was not loaded may be a GPU's too.
     if (backend->Load() == nullptr && !backend->shadowed()) {
       reasons.push_back(Concat(backend->name(), ": ", backend->Start().reason));
     }

@@ -1,4 +1,4 @@
-// Finding plugin files. Nothing here opens one.
+// Finding plugin files by their names. No file is opened here.
 #ifndef POLYDEV_CORE_REGISTRY_SEARCH_H_
 #define POLYDEV_CORE_REGISTRY_SEARCH_H_
 
@@ -9,27 +9,28 @@
 namespace polydev::core {
 
 struct PluginFile {
-  std::string name;  // The <name> of libpolydev_<name>.so; the whole file name if it has another.
+  std::string name;  // The <name> in libpolydev_<name>.so, or else the whole file name.
   std::string path;  // Absolute.
-  bool well_named;
-  bool beside_core;
+  bool well_named;   // The file name has that form, and <name> is a valid type.
+  bool beside_core;  // The file is in the core library's own plugin folder.
 };
 
+// One entry of the search path, and what was found there, for `polydev doctor`.
 struct SearchedPath {
   std::string path;
   std::string outcome;
-  bool problem;
+  bool problem;  // The entry cannot be read, or holds no plugin.
 };
 
 struct SearchResult {
   std::vector<SearchedPath> paths;
-  std::vector<PluginFile> files;  // In search order. One that is reached twice is listed once.
+  std::vector<PluginFile> files;  // In search order. A file reached twice is listed once.
 };
 
-// `plugin_path` holds folders and files, separated by ':'. `core_folder` comes last.
+// Searches the folders and files in `plugin_path`, which are separated by ':', then `core_folder`.
 SearchResult SearchPlugins(std::string_view plugin_path, const std::string& core_folder);
 
-// The real path of the core library itself, or "" if it is unknown.
+// The path of the core library itself, with links resolved, or "" if it is unknown.
 std::string CoreLibraryPath();
 
 }  // namespace polydev::core

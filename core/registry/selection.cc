@@ -16,7 +16,7 @@ std::string DescribeVisible(Backend& backend) {
                 state.masks.empty() ? "" : " with ", state.ShowMasks());
 }
 
-// The usual mistake is to give the device's number in the mask, not its position there.
+// A hint for the usual mistake: giving a number from the mask in place of its position in the mask.
 std::string SuggestPosition(const BackendState& state, uint32_t given) {
   for (const auto& [name, value] : state.masks) {
     const auto entries = Split(value, ',');
@@ -29,6 +29,8 @@ std::string SuggestPosition(const BackendState& state, uint32_t given) {
   return "";
 }
 
+// The index from FLAGS_selected_gpus, if the backend is the GPU, or else from its own such
+// variable.
 std::optional<uint32_t> SelectedIndex(Backend& backend) {
   std::string name = SelectionVariable(kGpuType);
   if (!Variable(name) || !Registry::Get().IsGpu(backend)) name = SelectionVariable(backend.name());

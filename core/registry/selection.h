@@ -1,4 +1,4 @@
-// From a place to one device of one backend.
+// Resolving a place to one device of one backend.
 #ifndef POLYDEV_CORE_REGISTRY_SELECTION_H_
 #define POLYDEV_CORE_REGISTRY_SELECTION_H_
 
@@ -15,13 +15,14 @@ struct Selection {
   uint32_t index;
 };
 
-// Starts only the backend concerned. Throws if there is no such device.
+// Starts only the backend that the place needs, and throws if there is no such device. For a place
+// without an index, FLAGS_selected_<type>s picks the device, or else the launcher's local rank.
 Selection Select(const Place& place);
 
-// POLYDEV_DEVICE, else `gpu` if there is one, else `cpu`.
+// Selects the place in POLYDEV_DEVICE. If that is unset: "gpu" if there is one, or else "cpu".
 Selection SelectDefault();
 
-// 0 unless the type's backend is ready. Throws only for a malformed variable.
+// Returns 0 if the type is unknown or its backend is unavailable. A malformed variable throws.
 uint32_t CountDevices(const std::string& type);
 
 }  // namespace polydev::core

@@ -15,7 +15,8 @@ class TableReader {
   TableReader(const polydev_plugin& plugin, polydev_plugin_context* context, uint32_t ordinal)
       : plugin_(plugin), context_(context), ordinal_(ordinal) {}
 
-  // Copies the table, if the plugin has it, and makes it the one that Require speaks of.
+  // Copies the table, and returns whether the plugin has it. Later calls of Require name this
+  // table.
   template <class Table>
   bool Read(const char* name, Table& table, uint32_t known_flags = 0) {
     const void* theirs =

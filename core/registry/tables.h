@@ -21,7 +21,9 @@
 
 namespace polydev::core {
 
-// A table that the plugin lacks is all zeroes. One that it has is complete.
+// Beyond a few required hooks, a plugin offers each feature as an optional table of hooks. The core
+// emulates most features whose table is missing. Here a missing table is all zeroes (see Has), and
+// a table that is present has all of its required hooks, so callers need not check them one by one.
 struct Tables {
   polydev_stream_table stream;
   polydev_timing_table timing;
@@ -43,9 +45,11 @@ bool Has(const Table& table) {
   return table.size != 0;
 }
 
-// Throws if a table lacks a required member.
+// Asks the plugin for each table of one device. Throws if a table lacks a required hook. A table is
+// left out if it depends on one that is missing, as `timing` does on `stream`.
 Tables ReadTables(const polydev_plugin& plugin, polydev_plugin_context* context, uint32_t ordinal);
 
+// How a device supports one feature, as `polydev list` and the API report it.
 struct Capability {
   const char* name;
   uint32_t support;  // POLYDEV_NATIVE, POLYDEV_EMULATED or POLYDEV_ABSENT
