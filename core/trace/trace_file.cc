@@ -7,14 +7,16 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/base/environment.h"
 #include "core/base/error.h"
 #include "core/base/lazy.h"
 #include "core/base/log.h"
 #include "core/base/settings.h"
+#include "core/base/write_signals.h"
 #include "core/place/launcher.h"
-#include "core/trace/json_text.h"
 
 namespace polydev::core {
 namespace {
@@ -26,20 +28,36 @@ constexpr uint64_t kFirstStreamTrack = uint64_t{1} << 23;  // Above every thread
 
 constinit PerProcess<TraceFile> trace_file;
 
+// Bytes that are not UTF-8 become U+FFFD. One call of the JSON library costs nearly half as much as
+// tracing an operation does, so it gets only the strings that may need escaping, and not the
+// events.
+void AppendJsonString(std::string& out, std::string_view text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) {
+    out.append(1, '"').append(text).append(1, '"');
+  } else {
+    out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+}
+
 void AppendMicroseconds(std::string& out, std::chrono::nanoseconds time) {
   const int64_t count = std::max<int64_t>(time.count(), 0);
   out += std::to_string(count / 1000);
   out += std::to_string(1000 + count % 1000).replace(0, 1, ".");
 }
 
-// Returns -1 if another process is tracing into it.
+[[noreturn]] void FailToWrite(const std::string& path, int cause) {
+  Fail(POLYDEV_FAILED, "cannot write the trace ", Quote(path), ": ", SystemMessage(cause), "; set ",
+       kVariable, " to a regular file in a folder that exists and has room");
+}
+
+// Opens and empties the file. Returns -1 if another process is tracing into the file.
 int OpenExclusively(const std::string& path) {
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
   if (file < 0 || lseek(file, 0, SEEK_CUR) < 0) {
     const int number = errno;
     if (file >= 0) close(file);
-    Fail(POLYDEV_FAILED, "cannot write the trace ", Quote(path), ": ", SystemMessage(number),
-         "; set ", kVariable, " to a regular file in a folder that exists");
+    FailToWrite(path, number);
   }
   struct stat status = {};
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) return file;
@@ -52,6 +70,7 @@ int OpenExclusively(const std::string& path) {
 }
 
 bool WriteAt(int file, std::string_view text, uint64_t offset) {
+  const WriteSignalsHeld held;
   while (!text.empty()) {
     const ssize_t written = pwrite(file, text.data(), text.size(), static_cast<off_t>(offset));
     if (written < 0 && errno == EINTR) continue;
@@ -62,7 +81,8 @@ bool WriteAt(int file, std::string_view text, uint64_t offset) {
   return true;
 }
 
-// After the exit handler, and after the ranges that static objects end.
+// A library's destructor runs after the exit handler, and after static objects have ended their
+// ranges.
 [[gnu::destructor]] void FlushAtExit() {
   try {
     if (Tracing()) trace_file.Get().Flush();
@@ -119,8 +139,8 @@ void TraceFile::Open() {
                    R"({"ph":"M","name":"process_name","pid":)", process_, R"(,"args":{"name":)");
   AppendJsonString(buffer_, program_invocation_short_name);
   buffer_ += "}}";
+  if (!WriteBuffer()) FailToWrite(path_, errno);
   opened_ = true;
-  Write();
 }
 
 void TraceFile::Start(std::string_view phase, TraceTrack track, std::string_view name,
@@ -151,19 +171,28 @@ void TraceFile::Finish(const Details& details) {
   if (buffer_.size() >= kBufferBytes) Write();
 }
 
-void TraceFile::Write() {
+bool TraceFile::WriteBuffer() {
   const size_t size = buffer_.size();
   buffer_ += kEnding;
-  if (file_ >= 0 && !WriteAt(file_, buffer_, written_)) {
-    Log(POLYDEV_LOG_WARN, "the trace ", path_, " ends here: ", SystemMessage(errno));
-    // Put back the ending of the last whole write, for which there was room.
-    if (written_ != 0 && ftruncate(file_, static_cast<off_t>(written_)) == 0)
-      WriteAt(file_, kEnding, written_);
-    close(file_);
-    file_ = -1;
-  }
-  written_ += size;
+  const bool written = file_ < 0 || WriteAt(file_, buffer_, written_);
   buffer_.clear();
+  if (written) {
+    written_ += size;
+    return true;
+  }
+  const int cause = errno;
+  // Make the file valid again: cut it back to the last whole write, whose ending had room before.
+  if (ftruncate(file_, static_cast<off_t>(written_)) == 0 && written_ != 0)
+    WriteAt(file_, kEnding, written_);
+  close(std::exchange(file_, -1));
+  errno = cause;
+  return false;
+}
+
+void TraceFile::Write() {
+  if (WriteBuffer()) return;
+  const std::string cause = SystemMessage(errno);
+  Log(POLYDEV_LOG_ERROR, "the trace ", path_, " ends here: ", cause);
 }
 
 void TraceFile::NameTrack(TraceTrack track, std::string_view name) {

@@ -154,7 +154,7 @@ TEST(Tracing, EscapesAnyName) {
     Stream().Synchronize();
   });
   EXPECT_EQ(trace.All("X", odd).size(), 1);
-  EXPECT_EQ(trace.All("B", "\ufffd \ufffd\ufffd \ufffd\ufffd\ufffd \ufffd\ufffd").size(), 1);
+  EXPECT_EQ(trace.All("B", "\ufffd \ufffd\ufffd \ufffd\ufffd\ufffd \ufffd").size(), 1);
   EXPECT_EQ(trace.All("B", std::string(1024, 'x')).size(), 1);
 }
 
