@@ -76,6 +76,21 @@ TEST(Replay, NamesTheLineAtFault) {
   fails("/no/such.trace", 1, {"/no/such.trace"});
 }
 
-}  // namespace
+TEST(Replay, RefusesEndlessInputThatIsNoTrace) {
+  const std::pair<const char*, const char*> inputs[] = {
+      {"yes hello", "line 1: 'hello' is malformed"},
+      {"yes a 1 8", "line 2: id 1 is allocated again"},
+      {R"(yes '# c' | tr -d '\n')", "line 1: the line is longer than 1 MiB"},
+      {R"(yes '# c' | tr '\n' '\r')", "line 1: a line ends with CR alone"},
+  };
+  for (const auto& [input, message] : inputs) {
+    const Outcome outcome =
+        Execute({"sh", "-c", std::string(input) + R"( | "$0" replay - --device cpu)",
+                 TreePath("bin/polydev")});
+    EXPECT_EQ(outcome.status, 2) << input;
+    ExpectMentions(outcome.err, {message});
+  }
+}
 
+}  // namespace
 }  // namespace polydev::test

@@ -11,7 +11,10 @@ library(
         "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],
-    deps = ["//core/include"],
+    deps = [
+        "//core/include",
+        "//core/text",
+    ],
 )
 
 [unit_test(

@@ -9,24 +9,26 @@
 
 namespace polydev::replay {
 
+// One event of a trace: an allocation or a free.
 struct Step {
-  uint64_t bytes;   // Of the allocation, also in the step that frees it.
-  uint32_t slot;    // In place of the id: below Trace::slots, and reused after the free.
+  uint64_t bytes;   // The allocation's size, in the step that frees it too.
+  uint32_t slot;    // Stands for the id. It is below Trace::slots, and reused after the free.
   uint16_t stream;  // Below Trace::streams.
   bool allocates;
 };
 
+// A checked trace: each free matches an allocation that is live at that point.
 struct Trace {
   std::vector<Step> steps;
-  std::vector<uint64_t> lines;  // Each step's.
+  std::vector<uint32_t> lines;  // Each step's line number, for messages.
   uint32_t slots = 0;
   uint16_t streams = 1;
-  uint64_t peak_live = 0;
+  uint64_t peak_live = 0;  // The most bytes that are allocated at once.
 };
 
 // Both throw polydev::Error, with the line's number if a line is at fault. `name` is for messages.
 Trace ParseTrace(std::string_view text, const std::string& name);
-// "-" is standard input.
+// The path "-" means standard input.
 Trace ReadTrace(const std::string& path);
 
 }  // namespace polydev::replay
