@@ -4,7 +4,6 @@
 
 #include <random>
 
-#include "tests/support/fuzz.h"
 #include "tests/support/system.h"
 
 namespace polydev::core {
@@ -46,15 +45,6 @@ TEST(ElfCheck, StaysInsideAnImageWithRandomHeaders) {
     refused += Fault(damaged).empty() ? 0 : 1;
   }
   EXPECT_GT(refused, 1000);
-}
-
-TEST(Fuzz, AnImageThatPassesIsElf) {
-  test::Fuzz<std::invalid_argument>({SharedObject()}, [](const std::string& image) {
-    // A copy of the exact size, so that the sanitizer sees a read of one byte more.
-    const std::vector<char> exact(image.begin(), image.end());
-    if (!Fault({exact.data(), exact.size()}).empty()) throw std::invalid_argument("refused");
-    EXPECT_TRUE(image.starts_with("\177ELF"));
-  });
 }
 
 }  // namespace

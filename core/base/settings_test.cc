@@ -4,7 +4,6 @@
 #include <polydev/plugin.h>
 
 #include "core/base/error.h"
-#include "tests/support/fuzz.h"
 #include "tests/support/system.h"
 
 namespace polydev::core {
@@ -68,17 +67,7 @@ TEST(Settings, AMalformedValueIsNamedWithTheAcceptedForms) {
   }
 }
 
-TEST(Fuzz, SettingsThatAreAcceptedAreInRange) {
-  test::Fuzz<Error>(
-      {"POLYDEV_ALLOCATOR=limit=80%,virtual_memory=on", "POLYDEV_ALLOCATOR=limit=1.5GiB",
-       "POLYDEV_TIMEOUT=0.5e1", "POLYDEV_LOG=info\nPOLYDEV_PEER=off\nPOLYDEV_VALIDATE=1"},
-      [](const std::string& lines) {
-        test::SetOnlyVariables(lines);
-        const Settings settings = ReadSettings();
-        EXPECT_LE(settings.allocator.limit_share, 1);
-        EXPECT_LE(settings.timeout_ns, 1e18);
-        EXPECT_LE(settings.log_level, POLYDEV_LOG_DEBUG);
-      });
+TEST(Settings, RefuseAVariableAboveItsLengthLimit) {
   SetEnv("POLYDEV_TRACE", std::string(200000, 'x'));
   EXPECT_THROW(ReadSettings(), Error);
 }

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "core/base/error.h"
-#include "tests/support/fuzz.h"
 #include "tests/support/system.h"
 
 namespace polydev::core {
@@ -62,17 +61,6 @@ TEST(Launcher, HalfAFamilyOrABadNumberIsAnError) {
   test::ExpectMentions(Outcome(), {"RANK=2 must be below WORLD_SIZE=2"});
   SetEnv("RANK", "one");
   test::ExpectMentions(Outcome(), {"RANK='one' is malformed"});
-}
-
-TEST(Fuzz, ALaunchThatIsAcceptedHasItsRank) {
-  test::Fuzz<Error>({"RANK=1\nWORLD_SIZE=2\nLOCAL_RANK=1\nLOCAL_WORLD_SIZE=2\nMASTER_PORT=1",
-                     "PADDLE_TRAINER_ID=0\nPADDLE_TRAINERS_NUM=8\nPADDLE_TRAINER_ENDPOINTS=a:1,b:2",
-                     "SLURM_PROCID=3\nSLURM_STEP_NUM_TASKS=4\nSLURM_LOCALID=0"},
-                    [](const std::string& lines) {
-                      test::SetOnlyVariables(lines);
-                      const Launch launch = DetectLaunch().value_or(Launch());
-                      EXPECT_LT(launch.rank, launch.world_size);
-                    });
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include <set>
 #include "core/base/error.h"
 #include "core/place/place_set.h"
-#include "tests/support/fuzz.h"
 
 namespace polydev::core {
 namespace {
@@ -78,20 +77,7 @@ TEST(Place, AgreesWithItsGrammarOnRandomTextAndPrintsBack) {
   EXPECT_LT(accepted, 45000);
 }
 
-TEST(Fuzz, APlaceThatIsAcceptedPrintsAsItself) {
-  test::Fuzz<Error>({"gpu:0", " CPU ", "level_zero:2147483647"}, [](const std::string& text) {
-    const Place place = ParsePlace(text);
-    EXPECT_LE(place.type.size(), kLongestType);
-    EXPECT_EQ(ParsePlace(ToString(place)), place);
-  });
-}
-
-TEST(Fuzz, ASetThatIsAcceptedIsWithinItsLimits) {
-  test::Fuzz<Error>({"gpu:0,2", "ipus:{0-3}", "sim:{0-250,300}"}, [](const std::string& text) {
-    const std::vector<uint32_t> indexes = ParsePlaceSet(text).indexes;
-    EXPECT_LE(indexes.size(), 256);
-    EXPECT_EQ(std::set(indexes.begin(), indexes.end()).size(), indexes.size());
-  });
+TEST(PlaceSet, AboveItsLengthLimitIsRefused) {
   EXPECT_THROW(ParsePlaceSet("gpu:" + std::string(5000, '0')), Error);
 }
 

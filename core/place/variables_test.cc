@@ -7,7 +7,6 @@
 #include <random>
 
 #include "core/base/error.h"
-#include "tests/support/fuzz.h"
 #include "tests/support/system.h"
 
 namespace polydev::core {
@@ -108,18 +107,6 @@ TEST(BackendFilter, PermitsExactlyWhatItSaysAndAlwaysCpu) {
 }
 
 TEST(BackendFilter, RefusesAMixOfBothForms) { ExpectMalformed("sim,-acme", Filter); }
-
-TEST(Fuzz, MasksPositionsAndFilters) {
-  test::Fuzz<Error>({"3,1", "0,-1,2", ""}, [](const std::string& text) {
-    for (const uint32_t ordinal : DeviceMask("MASK", text).Apply(4)) EXPECT_LT(ordinal, 4);
-  });
-  test::Fuzz<Error>({"0", "1, 2,"}, [](const std::string& text) {
-    EXPECT_FALSE(ParsePositions("FLAGS", text).empty());
-  });
-  test::Fuzz<Error>({"acme,sim", "-rocm"}, [](const std::string& text) {
-    EXPECT_TRUE(BackendFilter("BACKENDS", text).Permits("cpu"));
-  });
-}
 
 }  // namespace
 }  // namespace polydev::core

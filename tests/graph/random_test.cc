@@ -5,7 +5,6 @@
 #include <cstring>
 #include <numeric>
 #include "tests/support/every_device.h"
-#include "tests/support/fuzz.h"
 #include "tests/support/product.h"
 
 namespace polydev::test {
@@ -243,17 +242,6 @@ TEST(BadDraws, AreRefusedAndTakeNoBlocks) {
   refused(Buffer::Allocate(Device("sim"), 4), 1, POLYDEV_DRAW_BITS, 0, 1, "a stream of cpu");
   stream.Draw(buffer, 0, POLYDEV_DRAW_BITS);
   EXPECT_EQ(stream.ReserveRandom(0).offset, 0);
-}
-
-TEST(Fuzz, AStateThatIsAcceptedIsGivenBack) {
-  const Generator generator(Device("cpu"));
-  generator.set_position({7, 9});
-  const Generator::State seed = generator.state();
-  Fuzz<Error>({{seed.begin(), seed.end()}}, [&](const std::string& text) {
-    const Generator::State state(text.begin(), text.end());
-    generator.set_state(state);
-    EXPECT_EQ(generator.state(), state);
-  });
 }
 
 TEST(Position, IsTheStateAsNumbers) {

@@ -1,0 +1,42 @@
+load(":fuzzer.bzl", "fuzzer")
+
+# Both targets bring their own sanitizers, so the sanitizers' builds leave them out.
+fuzzer(
+    name = "targets",
+    testonly = True,
+    src = "targets.cc",
+    instrumented = [
+        "backends/sim/config.cc",
+        "core/base/elf_check.cc",
+        "core/base/environment.cc",
+        "core/base/settings.cc",
+        "core/base/text.cc",
+        "core/place/launcher.cc",
+        "core/place/place.cc",
+        "core/place/place_set.cc",
+        "core/place/variables.cc",
+        "core/text/printable.cc",
+        "tools/replay/trace.cc",
+    ],
+    tags = ["no_sanitizer"],
+    deps = [
+        "//backends/sim:config",
+        "//core/base",
+        "//core/place",
+        "//core/text",
+        "//tools/replay",
+    ],
+)
+
+sh_test(
+    name = "fuzz_test",
+    size = "medium",
+    srcs = ["fuzz_test.sh"],
+    data = [
+        "words.dict",
+        ":targets",
+        "//:tree",
+        "//tests/plugins",
+    ],
+    tags = ["no_sanitizer"],
+)
