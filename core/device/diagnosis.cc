@@ -17,7 +17,7 @@ namespace {
 
 using Facts = std::vector<Fact>;
 
-// Adds what `find` returns, or else the error that it throws.
+// Adds a fact with the text that `find` returns. If `find` throws, adds the error as a problem.
 template <class Find>
 void AddOutcome(Facts& facts, const char* section, const std::string& subject, const Find& find) {
   try {
@@ -78,6 +78,7 @@ void AddBackends(Facts& facts, const Registry& registry) {
   }
 }
 
+// Lists the variables that are set and can affect the choice of devices.
 void AddVariables(Facts& facts, const Registry* registry) {
   std::set<std::string> names;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -134,6 +135,10 @@ std::vector<Fact> Diagnose() {
   AddVariables(facts, registry);
   AddOutcome(facts, "Selection", "launcher", DescribeLaunch);
   if (registry != nullptr) AddPlaces(facts, *registry);
+  for (Fact& fact : facts) {
+    fact.subject = Printable(fact.subject);
+    fact.text = Printable(fact.text);
+  }
   return facts;
 }
 

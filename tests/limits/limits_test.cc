@@ -46,6 +46,9 @@ TEST(Messages, ShowBytesThatAreNotUtf8AsEscapes) {
   WriteFile(folder + "/libpolydev_odd.so", "");
   SetEnv("POLYDEV_PLUGIN_PATH", folder);
   ExpectError(POLYDEV_UNAVAILABLE, [] { Device("odd"); }, {"caf\\xe9 caf\xc3\xa9", "is empty"});
+  const std::string report = Polydev({"doctor"}).out;
+  ExpectMentions(report, {"caf\\xe9 caf\xc3\xa9/libpolydev_odd.so"});
+  EXPECT_EQ(report.find('\xe9'), std::string::npos);
 }
 
 TEST(Search, OfManyPluginsListsEachFileOnceAndPrefersTheFirst) {

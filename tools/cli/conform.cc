@@ -71,7 +71,7 @@ void PrintJson(const std::string& path, uint64_t seed, const Results& results) {
       .Print();
 }
 
-// The text is printable ASCII already.
+// The runner has passed the text through Printable, so only markup is left to escape.
 std::string Xml(const std::string& text) {
   std::string escaped;
   for (const char c : text)

@@ -8,6 +8,7 @@ library(
     visibility = ["//tools/cli:__pkg__"],
     deps = [
         "//core/include",
+        "//core/text",
         "//tools/sample",
     ],
 )

@@ -8,22 +8,14 @@
 #include <polydev/polydev.hpp>
 #include <sstream>
 
+#include "core/text/printable.h"
+
 namespace polydev::conform {
 namespace {
 
 constexpr Case kLoadCase = {"load", "init",
                             "The core accepts the file, its tables and its devices' descriptions.",
                             nullptr};
-
-std::string Printable(const std::string& text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<uint8_t>(c);
-    shown +=
-        (byte >= ' ' && byte <= '~') || c == '\n' ? std::string(1, c) : "\\" + Hex(byte).substr(1);
-  }
-  return shown;
-}
 
 bool Matches(const std::string& pattern, const char* name) {
   return fnmatch(pattern.c_str(), name, 0) == 0 || fnmatch((pattern + ".*").c_str(), name, 0) == 0;
@@ -193,7 +185,7 @@ std::vector<Result> RunCases(const std::string& path, const std::vector<Case>& c
     }
     if (finding.hook.empty()) finding.hook = c.hook;
     for (std::string* text : {&finding.hook, &finding.expected, &finding.actual, &finding.output})
-      *text = Printable(*text);
+      *text = core::Printable(*text);
     on_result(results.emplace_back(Result{c, finding}));
   }
   return results;
