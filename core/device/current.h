@@ -1,4 +1,4 @@
-// The thread's current device.
+// Each thread's current device, which a call uses when it is given no device.
 #ifndef POLYDEV_CORE_DEVICE_CURRENT_H_
 #define POLYDEV_CORE_DEVICE_CURRENT_H_
 
@@ -6,13 +6,14 @@
 
 namespace polydev::core {
 
-// The default place's device. The first answer stays.
+// The device of the default place (docs/places.md). The first successful call chooses it for the
+// whole process, so later changes to the environment have no effect.
 Device& DefaultDevice();
 
-// The one that the thread set, else the default.
+// The device that this thread has set or, if it has set none, the default device.
 Device& CurrentDevice();
 
-// Null unsets it. Returns what was set before.
+// Sets this thread's device. Null means no device of its own. Returns the previous setting.
 Device* ExchangeCurrentDevice(Device* device);
 
 }  // namespace polydev::core

@@ -25,7 +25,8 @@ Device::Device(const Selection& selection)
 Device& Device::For(const Selection& selection) {
   const uint32_t id = selection.backend.Start().devices[selection.index].id;
   Device& device = devices[id].Get([&] { return Device(selection); });
-  if (device.hooks_.gpu_rank == 0) device.Name();  // It starts nothing, and messages get it right.
+  // This backend can never be `gpu`, so Name starts no driver. Label then has the final name.
+  if (device.hooks_.gpu_rank == 0) device.Name();
   return device;
 }
 
@@ -74,7 +75,8 @@ void Device::RequireNoFork() const {
 
 void Device::Reexamine() {
   RequireNoFork();
-  // Written before `lost_` is read, so that a loss on another thread cannot be overwritten.
+  // Set `usable_in_` first, and check `lost_` again afterwards. In the other order, this store
+  // could overwrite the 0 that another thread stores when it finds the device lost.
   if (lost_.Peek() == nullptr) usable_in_.exchange(Generation());
   if (const Error* lost = lost_.Peek()) {
     usable_in_.store(0);

@@ -1,4 +1,4 @@
-// One device: its fixed facts, its plugin handle and its health. Devices are never destroyed.
+// The core's view of one device.
 #ifndef POLYDEV_CORE_DEVICE_DEVICE_H_
 #define POLYDEV_CORE_DEVICE_DEVICE_H_
 
@@ -16,19 +16,32 @@
 
 namespace polydev::core {
 
+// A GPU, another accelerator or the host, as one backend offers it.
+//
+// A Device holds the facts that its plugin reported, the plugin's hooks and the plugin's handle for
+// the device. It also turns a hook's status into an Error. Streams, memory and all other state
+// belong to the layers above, which keep that state in a PerDevice.
+//
+// Making a Device does not open it, so a program can list devices without creating a driver's
+// context on each. A device becomes unusable in two ways, both for good: a hook reports it lost, or
+// the process is a forked child whose parent had started the driver.
+//
+// There is one Device for each device of each backend, and it is never destroyed, so pointers may
+// be kept and compared. Every function is thread-safe.
 class Device {
  public:
-  // The one Device of a selection.
+  // Returns the selected device, and makes its Device on the first call.
   static Device& For(const Selection& selection);
 
+  // Whether `address` points to a Device. The validator checks handles with this.
   static bool Exists(const void* address);
 
-  // The first device but the host that was opened, or null.
+  // The first device that was opened, not counting the host. Null if there is none yet.
   static Device* FirstOpened();
 
-  uint32_t id() const { return id_; }
-  uint32_t index() const { return index_; }
-  uint32_t ordinal() const { return record_.ordinal; }
+  uint32_t id() const { return id_; }        // Unique in the process, and below kMostDevices.
+  uint32_t index() const { return index_; }  // Among the backend's visible devices.
+  uint32_t ordinal() const { return record_.ordinal; }  // The plugin's own number for it.
   Backend& backend() const { return backend_; }
   const polydev_device_info& info() const { return record_.info; }
   const polydev_plugin& hooks() const { return hooks_; }
@@ -36,47 +49,53 @@ class Device {
   bool is_host() const { return hooks_.device_class == POLYDEV_CLASS_HOST; }
   bool host_accessible() const { return (info().flags & POLYDEV_DEVICE_HOST_ACCESSIBLE) != 0; }
 
-  // Its one printed name. For a ranked backend's device this settles what `gpu` means.
+  // The name that users see, such as "gpu:0" or "sim:1". It never changes. If the backend is a
+  // candidate for `gpu`, the first call decides which backend is `gpu`, and may start other
+  // drivers.
   const std::string& Name();
 
-  // The name as far as it is known without starting another driver, for messages.
+  // The name for messages. Unlike Name, this starts no driver, so it gives "cuda:0" until the
+  // choice of `gpu` has been made.
   std::string Label() const;
 
-  // Opens the device unless it is open, and checks that it is usable.
+  // Opens the device on the first call, and returns the plugin's handle. Throws if it is unusable.
   polydev_plugin_device* Open();
   bool opened() const { return opened_.Peek() != nullptr; }
-  // Of a device that is open.
+  // The plugin's handle. Valid only after Open.
   polydev_plugin_device* handle() const { return handle_; }
 
-  // Null if the plugin has none of that name.
+  // Asks the plugin for a table of hooks by name. Returns null if the plugin has no such table.
   const void* FindTable(const char* name) const;
 
   bool lost() const { return lost_.Peek() != nullptr; }
 
+  // A quick test for the hot path. False may only mean that RequireUsable has not looked yet.
   bool KnownUsable() const { return usable_in_.load(std::memory_order_relaxed) == Generation(); }
 
-  // Throws if it is lost, or was left behind by a fork.
+  // Throws if the device is lost, or if this is a forked child that cannot use the parent's driver.
   void RequireUsable() {
     if (!KnownUsable()) [[unlikely]]
       Reexamine();
   }
 
-  // Throws only for the fork: a lost device still has to be waited for and cleaned up.
+  // Like RequireUsable, but accepts a lost device, which must still be waited for and cleaned up.
   void RequireCallable() {
     if (!KnownUsable()) [[unlikely]]
       RequireNoFork();
   }
 
-  // Throws unless a hook succeeded.
+  // Throws unless `status`, which the named hook returned, is POLYDEV_OK.
   void Check(polydev_status status, const char* hook) {
     if (status != POLYDEV_OK) [[unlikely]]
       FailHook(status, hook);
   }
 
-  // The error for a hook's status. If it says that the device is lost, that stays.
+  // Returns the error for a hook that has just failed on this thread, with the plugin's message.
+  // POLYDEV_DEVICE_LOST also marks the device as lost.
   Error Failure(polydev_status status, std::string_view what);
 
-  // Calls a hook that destroys something, unless a fork or exit forbids it. A failure is logged.
+  // For destructors: calls a hook that destroys something, and logs a failure. Does nothing during
+  // exit or in a forked child, where the driver may not be called.
   template <class Hook>
   void CleanUp(const char* name, const Hook& hook) noexcept {
     if (Exiting() || backend_.LeftBehindByFork()) return;
@@ -102,7 +121,8 @@ class Device {
   [[noreturn]] void FailHook(polydev_status status, const char* hook);
   static void LogCleanUpError() noexcept;
 
-  // The generation in which it was last found usable; 0 once it is lost.
+  // The value of Generation() when the device was last found usable, or 0 once it is lost. A fork
+  // changes the generation, so KnownUsable tests for both with one comparison.
   std::atomic<uint32_t> usable_in_ = 0;
   const uint32_t id_;
   polydev_plugin_device* handle_ = nullptr;
@@ -116,7 +136,8 @@ class Device {
   Lazy<Error> lost_;
 };
 
-// A layer's own state for each device, made as T(device) at first use. For constinit variables.
+// One T for each device, made as T(device) at first use and never destroyed. Declare a PerDevice
+// as a constinit variable.
 template <class T>
 class PerDevice {
  public:

@@ -7,14 +7,16 @@
 
 namespace polydev::core {
 
+// One entry of the report. Its strings are valid UTF-8.
 struct Fact {
-  const char* section;
-  std::string subject;
-  std::string text;
-  bool problem = false;
+  const char* section;   // Such as "Backends".
+  std::string subject;   // Such as "cuda".
+  std::string text;      // May have several lines.
+  bool problem = false;  // The user should mend something.
 };
 
-// Starts every permitted backend. The facts of one section are adjacent.
+// Returns the report, with the facts of each section together. This starts the driver of every
+// backend that POLYDEV_BACKENDS permits.
 std::vector<Fact> Diagnose();
 
 }  // namespace polydev::core
