@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <future>
-#include "tests/support/fuzz.h"
+#include <random>
 #include "tests/support/product.h"
 
 namespace polydev::test {
@@ -102,6 +102,18 @@ std::string Play(uint32_t rank, const std::string& others_bytes, const char* tim
   return outcome.err;
 }
 
+// Returns a copy of `bytes` that is cut short, has a huge length in it, is shifted, or has one byte
+// changed.
+std::string Damaged(std::string bytes, int kind, std::mt19937& random) {
+  const size_t at = random() % bytes.size();
+  switch (kind % 4) {
+    case 0: return bytes.substr(0, at);
+    case 1: return bytes.replace(at, 8, 8, '\xff');
+    case 2: return bytes.insert(at, random() % 512, '0');
+    default: return bytes.replace(at, 1, 1, static_cast<char>(random()));
+  }
+}
+
 TEST(Fuzz, NoBytesOfAnotherRankCrashOrHangTheHandshake) {
   const std::array<std::string, 2> sent = RecordHandshake();
   for (uint32_t rank = 0; rank < 2; ++rank) {
@@ -109,10 +121,12 @@ TEST(Fuzz, NoBytesOfAnotherRankCrashOrHangTheHandshake) {
     ExpectMentions(Play(rank, sent.at(1 - rank), "3"),
                    {rank == 0 ? "fetched the shared memory" : "come back changed"});
     int heard = 0;
-    ForChangedCopies(sent.at(1 - rank), 60, [&](const std::string& bytes) {
+    std::mt19937 random(10);
+    for (int round = 0; round < 60; ++round) {
+      const std::string bytes = Damaged(sent.at(1 - rank), round, random);
       alarm(60);
       heard += Play(rank, bytes, "0.05").find("did not join") == std::string::npos ? 1 : 0;
-    });
+    }
     EXPECT_GT(heard, 0);
   }
 }

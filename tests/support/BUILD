@@ -9,12 +9,10 @@ package(
 test_library(
     name = "main",
     srcs = [
-        "fuzz.cc",
         "main.cc",
         "system.cc",
     ],
     hdrs = [
-        "fuzz.h",
         "system.h",
     ],
     linkopts = [
