@@ -10,6 +10,12 @@ namespace {
 constinit std::atomic<bool> stopping = false;
 constinit std::atomic<int> touching_memory = 0;
 
+// The event counts a queued wait for as long as the result exists.
+std::shared_ptr<Event> ClaimForWait(const std::shared_ptr<Event>& event) {
+  ++event->queued_waits;
+  return {event.get(), [event](Event*) { --event->queued_waits; }};
+}
+
 }  // namespace
 
 void TouchMemory(const Work& work) {
@@ -114,18 +120,19 @@ void Stream::EnqueueWait(const std::shared_ptr<Event>& event) {
     if (tails_.size() > 8) capture_->Add(nullptr, tails_);  // Or they could grow without end.
     return;
   }
-  ++event->queued_waits;
-  // The count falls when the work is dropped, be it run or skipped.
-  const std::shared_ptr<Event> awaited(event.get(), [event](Event*) { --event->queued_waits; });
-  Enqueue([this, awaited] {
-    while (!awaited->Wait(std::chrono::hours(1))) {
-    }
-    device_.RequireNotLost();
+  const auto take_over_failure = [awaited = event.get()] {
     if (const auto& failure = awaited->failure()) {
       throw Failure(failure->status() == POLYDEV_DEVICE_LOST ? POLYDEV_FAILED : failure->status(),
                     std::string("the work before an awaited event failed: ") + failure->what());
     }
-  });
+  };
+  Push({.work = take_over_failure, .awaited = ClaimForWait(event)});
+}
+
+void Stream::EnqueueOrderWait(const std::shared_ptr<Event>& event) {
+  if (const std::lock_guard guard(mutex_); capture_ || event->captured)
+    device_.Violation("stream_wait_order was called during a capture");
+  Push({.awaited = ClaimForWait(event)});
 }
 
 std::shared_ptr<Event> Stream::Record() {
@@ -173,8 +180,11 @@ void Stream::Serve() {
     Entry entry = std::move(entries_.front());
     const bool skip = failure_.has_value();
     lock.unlock();
+    while (entry.awaited && !entry.awaited->Wait(std::chrono::hours(1))) {
+    }
     const std::optional<Failure> failure = skip ? std::nullopt : Attempt(entry.work, step);
-    entry.work = nullptr;  // Gives up its claims before anyone can see that it has ended.
+    entry.work = nullptr;  // Both give up their claims before anyone can see that it has ended.
+    entry.awaited = nullptr;
     lock.lock();
     if (failure) failure_ = failure;
     if (entry.event) entry.event->Complete(failure_);

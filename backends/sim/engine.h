@@ -56,6 +56,8 @@ class Stream {
   void Enqueue(Work work) { Push({std::move(work), nullptr}); }
   void EnqueueCall(polydev_host_function function, void* data);
   void EnqueueWait(const std::shared_ptr<Event>& event);
+  // Waits without taking over the event's failure.
+  void EnqueueOrderWait(const std::shared_ptr<Event>& event);
   std::shared_ptr<Event> Record();
 
   // Returns false while it has work; after that it throws its error, if it has one.
@@ -70,6 +72,7 @@ class Stream {
   struct Entry {
     Work work;
     std::shared_ptr<Event> event;
+    std::shared_ptr<Event> awaited;  // Holds the stream before `work`, even after a failure.
   };
 
   void Push(Entry entry);

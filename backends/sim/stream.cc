@@ -44,6 +44,12 @@ polydev_status QueueWait(polydev_plugin_device* handle, polydev_plugin_stream* s
                  [&](Device&) { StreamOf(stream).EnqueueWait(EventHandle::Of(event).event); });
 }
 
+polydev_status QueueOrderWait(polydev_plugin_device* handle, polydev_plugin_stream* stream,
+                              polydev_plugin_event* event) {
+  return RunHook(handle, Hook::stream_wait_order,
+                 [&](Device&) { StreamOf(stream).EnqueueOrderWait(EventHandle::Of(event).event); });
+}
+
 polydev_status RecordEvent(polydev_plugin_device* handle, polydev_plugin_stream* stream,
                            uint32_t flags, polydev_plugin_event** event) {
   return RunHook(handle, Hook::event_record, [&](Device& device) {
@@ -146,6 +152,7 @@ const polydev_stream_table kStreamTable = {
     .event_destroy = DestroyEvent,
     .event_query = QueryEvent,
     .event_wait = WaitForEvent,
+    .stream_wait_order = QueueOrderWait,
 };
 const polydev_timing_table kTimingTable = {.size = sizeof kTimingTable, .elapsed = Elapsed};
 const polydev_host_function_table kHostFunctionTable = {.size = sizeof kHostFunctionTable,

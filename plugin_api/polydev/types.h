@@ -10,9 +10,9 @@
 #include <stdint.h>
 
 // Of these headers. polydev_version gives the library's.
-#define POLYDEV_VERSION "1.0.0"
+#define POLYDEV_VERSION "1.1.0"
 #define POLYDEV_VERSION_MAJOR 1
-#define POLYDEV_VERSION_MINOR 0
+#define POLYDEV_VERSION_MINOR 1
 
 #ifdef __cplusplus
 #define POLYDEV_EXPORT extern "C" __attribute__((visibility("default")))

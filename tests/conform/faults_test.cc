@@ -65,6 +65,8 @@ std::vector<Fault> AllFaults() {
       {"timeout_is_success", "event.wait", "event_wait", "4096 bytes are wrong"},
       {"always_idle", "stream.query", "stream_query", "4096 bytes are wrong"},
       {"wait_does_nothing", "stream.wait", "stream_wait_event", "4096 bytes are wrong"},
+      {"order_does_nothing", "stream.wait_order", "stream_wait_order", "4096 bytes are wrong"},
+      {"order_takes_error", "stream.wait_order", "stream_wait_order", "6 (unavailable)"},
       {"wait_blocks_caller", "stream.wait_does_not_block", "stream_wait_event",
        "only when the held stream did"},
       {"ignores_timeout", "event.timeout", "event_wait", "only when the held stream did"},

@@ -212,6 +212,10 @@ void AddStreamFaults(std::map<std::string, void (*)()>& faults) {
     };
   };
   faults["wait_does_nothing"] = [] { ours.stream.stream_wait_event = DoNothing; };
+  faults["order_does_nothing"] = [] { ours.stream.stream_wait_order = DoNothing; };
+  faults["order_takes_error"] = [] {
+    ours.stream.stream_wait_order = real.stream.stream_wait_event;
+  };
   faults["wait_blocks_caller"] = [] {
     ours.stream.stream_wait_event = [](Device device, Stream, Event event) {
       polydev_status outcome = POLYDEV_OK;

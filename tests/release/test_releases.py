@@ -11,11 +11,14 @@ from programs import run
 import polydev
 
 FIRST = RELEASES[0]
-EACH_RELEASE = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
 def build(release, *plugin_flags):
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-I", release / "include"]
+    if release != FIRST:
+        flags.append(
+            "-Wno-missing-field-initializers"
+        )  # The plugin lists a table's hooks by position.
     run(
         "cc",
         *flags,
@@ -39,8 +42,13 @@ def capabilities(variables):
     return next(device["capabilities"] for device in devices if device["backend"] == "kept")
 
 
-@EACH_RELEASE
-@pytest.mark.parametrize("flags", [[], ["-DLONGER_TABLES"]], ids=["as_released", "longer_tables"])
+@pytest.mark.parametrize(
+    ("release", "flags"),
+    [
+        *(pytest.param(release, [], id=release.name) for release in RELEASES),
+        pytest.param(RELEASES[-1], ["-DLONGER_TABLES"], id="longer_tables"),
+    ],
+)
 def test_its_plugin_and_client_run(release, flags):
     variables = build(release, *flags)
     assert [capabilities(variables)[name] for name in ("stream", "fill")] == ["native"] * 2

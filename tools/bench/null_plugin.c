@@ -98,6 +98,7 @@ static const void* get_table(polydev_plugin_context* context, uint32_t ordinal, 
       .event_destroy = destroy_event,
       .event_query = query_event,
       .event_wait = wait_event,
+      .stream_wait_order = queue_wait,
   };
   return strcmp(name, POLYDEV_TABLE_STREAM) == 0 ? &kStreams : NULL;
 }

@@ -30,6 +30,9 @@ struct polydev_plugin_stream {
   void* staging = nullptr;  // Pinned, and from the device's pool.
   std::shared_ptr<polydev::backend::driver::Captured> captured;  // While it captures.
 
+  // Whether new work is to be skipped. A capture takes it whatever came before.
+  bool Failed() { return calls.Failed() && !captured; }
+
   // See HostCalls::Queue.
   void CallHost(std::function<polydev_status()> function, bool always) {
     captured ? captured->AddCall(*stream, std::move(function), always)
@@ -61,9 +64,12 @@ polydev_status Hook(Args... args) {
   return Guard([&] { return kFunction(args...); });
 }
 
-// Gives `work` the stream. For a null one, it waits until the work has ended.
+// Gives `work` the stream, unless that has failed. For a null stream, it waits until the work has
+// ended.
 template <class Work>
 void Submit(polydev_plugin_device* device, polydev_plugin_stream* stream, const Work& work) {
+  if (stream != nullptr && stream->Failed()) [[unlikely]]
+    return;
   work(stream != nullptr ? *stream->stream : *device->immediate);
   if (stream != nullptr) [[likely]]
     return;

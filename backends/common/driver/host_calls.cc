@@ -11,29 +11,39 @@ bool Past::Pending() const {
 }
 
 polydev_status Past::Outcome() const {
-  for (const auto& [track, calls] : marks_) {
-    if (track->failed_call <= calls) return track->failure;
+  for (const Mark& mark : marks_) {
+    if (mark.track->failed_call <= mark.counted) return mark.track->failure;
   }
   return POLYDEV_OK;
 }
 
-void Past::Add(const std::shared_ptr<Track>& track, uint64_t calls) {
-  const auto known = std::ranges::find(marks_, track, &Mark::track);
-  if (known == marks_.end()) {
-    marks_.push_back({track, calls});
-  } else {
-    known->calls = std::max(known->calls, calls);
+void Past::Add(const Mark& mark) {
+  const auto known = std::ranges::lower_bound(marks_, mark.track, {}, &Mark::track);
+  if (known == marks_.end() || known->track != mark.track) {
+    marks_.insert(known, mark);
+    return;
   }
+  known->calls = std::max(known->calls, mark.calls);
+  known->counted = std::max(known->counted, mark.counted);
 }
 
-void Past::Add(const Past& other) {
-  for (const auto& [track, calls] : other.marks_) Add(track, calls);
+void Past::Add(const std::shared_ptr<Track>& track, uint64_t calls) { Add({track, calls, calls}); }
+
+void Past::Add(const Past& other, bool failures) {
+  for (const Mark& mark : other.marks_) Add({mark.track, mark.calls, failures ? mark.counted : 0});
 }
 
 void Past::ForgetSuccesses() {
   std::erase_if(marks_, [](const Mark& mark) {
-    return mark.track->ended >= mark.calls && mark.track->failed_call > mark.calls;
+    return mark.track->ended >= mark.calls && mark.track->failed_call > mark.counted;
   });
+}
+
+bool HostCalls::HasFailed() {
+  const std::lock_guard guard(mutex_);
+  past_.ForgetSuccesses();
+  any_ = !past_.empty();
+  return past_.Outcome() != POLYDEV_OK;
 }
 
 Past HostCalls::Snapshot() {
@@ -73,10 +83,10 @@ void HostCalls::Run(void* call) {
   track->ended = number;  // Last: the call may be freed from here on.
 }
 
-void HostCalls::Follow(const Past& other) {
+void HostCalls::Follow(const Past& other, bool failures) {
   if (other.empty()) return;
   const std::lock_guard guard(mutex_);
-  past_.Add(other);
+  past_.Add(other, failures);
   past_.ForgetSuccesses();
   any_ = !past_.empty();
 }

@@ -1,6 +1,7 @@
 // A stream's host functions, whose failure a driver cannot be told of. So each stream and event
 // keeps which calls come before it, on any stream, and its outcome is the first failure among them.
-// Later host functions are skipped after a failure, but the device's work runs.
+// Later host functions are skipped after a failure, and so is the device's work that is queued once
+// the failure is known. What the driver already holds by then still runs.
 #ifndef POLYDEV_BACKENDS_COMMON_DRIVER_HOST_CALLS_H_
 #define POLYDEV_BACKENDS_COMMON_DRIVER_HOST_CALLS_H_
 
@@ -30,27 +31,32 @@ class Past {
   polydev_status Outcome() const;
 
   void Add(const std::shared_ptr<Track>& track, uint64_t calls);
-  void Add(const Past& other);
+  // Without `failures`, the calls only come first, and their failures do not count.
+  void Add(const Past& other, bool failures);
   void ForgetSuccesses();
 
  private:
   struct Mark {
     std::shared_ptr<Track> track;
     uint64_t calls;
+    uint64_t counted;  // How many of those calls pass on a failure.
   };
 
-  std::vector<Mark> marks_;
+  void Add(const Mark& mark);
+
+  std::vector<Mark> marks_;  // Sorted by track.
 };
 
 class HostCalls {
  public:
-  // These two take no lock on a stream that has none in its past.
+  // These three take no lock on a stream that has none in its past.
   Past past() { return any_.load(std::memory_order_acquire) ? Snapshot() : Past(); }
   bool Pending() { return any_.load(std::memory_order_acquire) && Snapshot().Pending(); }
+  bool Failed() { return any_.load(std::memory_order_acquire) && HasFailed(); }
 
   // With `always`, an earlier failure does not skip it.
   void Queue(Stream& stream, std::function<polydev_status()> function, bool always);
-  void Follow(const Past& other);
+  void Follow(const Past& other, bool failures);
   void Resume();
 
  private:
@@ -63,6 +69,7 @@ class HostCalls {
 
   static void Run(void* call);
   Past Snapshot();
+  bool HasFailed();
 
   std::atomic<bool> any_ = false;
   std::mutex mutex_;

@@ -47,8 +47,14 @@ polydev_status Wait(DeviceHandle /*device*/, StreamHandle stream, EventHandle ev
     if (!stream->captured) captured->streams.push_back(stream);
     stream->captured = captured;
   } else {
-    stream->calls.Follow(event->past);
+    stream->calls.Follow(event->past, true);
   }
+  return POLYDEV_OK;
+}
+
+polydev_status WaitForOrder(DeviceHandle /*device*/, StreamHandle stream, EventHandle event) {
+  if (!stream->stream->Wait(*event->event)) return POLYDEV_UNSUPPORTED;
+  stream->calls.Follow(event->past, false);
   return POLYDEV_OK;
 }
 
@@ -124,6 +130,7 @@ constinit const polydev_stream_table kStreamTable = {
     .event_destroy = Hook<DestroyEvent>,
     .event_query = Hook<QueryEvent>,
     .event_wait = Hook<AwaitEvent>,
+    .stream_wait_order = Hook<WaitForOrder>,
 };
 
 constinit const polydev_timing_table kTimingTable = {.size = sizeof kTimingTable,

@@ -77,7 +77,7 @@ void Copy(DeviceHandle device, StreamHandle stream, uint64_t to, uint64_t from, 
   if (flags != 0 && stream != nullptr && (stream->captured || stream->calls.Pending()) &&
       !device->device->CopiesInOrder(AsPointer(flags == POLYDEV_COPY_FROM_HOST ? from : to)))
       [[unlikely]] {
-    CopyInStages(device, stream, to, from, size, flags);
+    if (!stream->Failed()) CopyInStages(device, stream, to, from, size, flags);
     return;
   }
   Submit(device, stream, [&](Stream& on) { on.Copy(to, from, size, flags); });

@@ -40,7 +40,8 @@ typedef struct polydev_collective_table {
                             polydev_plugin_communicator* communicator);
 
   // Gives `1 << reduction` for each that it has for the type, the same on every rank. It must have
-  // POLYDEV_REDUCTION_MAX for POLYDEV_UINT8.
+  // POLYDEV_REDUCTION_MAX for POLYDEV_UINT8. A reduction of POLYDEV_BOOL takes any byte but 0 as
+  // true, and gives 0 or 1; leave it out if the library cannot do that.
   polydev_status (*reductions)(polydev_plugin_device* device,
                                polydev_plugin_communicator* communicator, uint32_t type,
                                uint32_t* mask);

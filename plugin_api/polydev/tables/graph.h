@@ -4,8 +4,7 @@
 // A stream that captures runs nothing: its work, host functions and event records become a graph.
 // Another stream of the device joins by waiting for such an event. Until the capture ends, the core
 //  - queries none of those streams or events, and has them wait for no other event;
-//  - calls none of the device's hooks that free or unmap, but `unpin`, `stream_destroy` and
-//    `event_destroy`.
+//  - calls none of the device's hooks that free or unmap, but `stream_destroy` and `event_destroy`.
 // It may call any other hook meanwhile, from any thread, and that must not harm the capture. It
 // destroys the captured events afterwards, without asking whether they have completed.
 #ifndef POLYDEV_TABLES_GRAPH_H_

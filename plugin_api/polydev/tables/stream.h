@@ -3,8 +3,9 @@
 // Work on one stream runs in the order in which its hooks were called; streams are independent of
 // each other and of the vendor's null stream. After an error in queued work the stream skips later
 // work until `stream_resume`, and each event behind the error completes with it, as does a stream
-// that waits for such an event. A driver that cannot take work back may let it run, but the error
-// is reported all the same. POLYDEV_DEVICE_LOST speaks of the hook's own device only.
+// that waits for such an event. Work that a driver already holds when the error occurs may still
+// run, but the error is reported all the same. POLYDEV_DEVICE_LOST speaks of the hook's own device
+// only.
 //
 // A query's own status says only whether the driver could be asked; if not, the work counts as
 // still running. Any outcome but POLYDEV_NOT_READY says that it is over, and that its memory may be
@@ -67,6 +68,13 @@ typedef struct polydev_stream_table {
   // its own deadline, so a driver with no timed wait can simply answer at once.
   polydev_status (*event_wait)(polydev_plugin_device* device, polydev_plugin_event* event,
                                uint64_t timeout_ns, polydev_status* outcome);
+
+  // Optional, since release 1.1. Like `stream_wait_event`, but the wait only orders the work: the
+  // stream does not take over the event's error, and it waits even while it has an error of its
+  // own. The core uses it when a stream reuses memory that another has released. It is never called
+  // during a capture. Without it a thread of the core waits, and later work is queued after that.
+  polydev_status (*stream_wait_order)(polydev_plugin_device* device, polydev_plugin_stream* stream,
+                                      polydev_plugin_event* event);
 } polydev_stream_table;
 
 #endif  // POLYDEV_TABLES_STREAM_H_

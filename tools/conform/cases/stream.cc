@@ -202,6 +202,26 @@ void Errors(Subject& subject) {
                 "the failed event, after stream_resume");
 }
 
+void WaitForOrder(Subject& subject) {
+  const Unit& unit = subject.unit();
+  NEED(unit, host_function);
+  if (unit.stream.stream_wait_order == nullptr) Skip("the optional hook stream_wait_order");
+  const polydev_host_function fail = [](void*) -> polydev_status { return POLYDEV_UNAVAILABLE; };
+  for (const bool waiter_fails : {false, true}) {
+    StreamHandle first = NewStream(unit);
+    StreamHandle waiter = NewStream(unit);
+    if (waiter_fails) MUST(unit.host_function, call, unit.handle, waiter, fail, nullptr, 0);
+    const SlowDownload download(subject, unit, first);
+    MUST(unit.host_function, call, unit.handle, first, fail, nullptr, 0);
+    MUST(unit.stream, stream_wait_order, unit.handle, waiter, Record(unit, first));
+    ExpectOutcome(WaitFor(unit, Record(unit, waiter)),
+                  waiter_fails ? POLYDEV_UNAVAILABLE : POLYDEV_OK,
+                  "a stream that waited for the order of a failed event");
+    download.ExpectEnded(waiter_fails ? "after a stream with an error of its own had waited"
+                                      : "after the stream had waited");
+  }
+}
+
 constexpr Case kCases[] = {
     {"stream.order", "copy", "Work on one stream runs in the order of its hooks.", Order},
     {"stream.host_order", "copy", "Host memory is read and written in stream order, pinned or not.",
@@ -223,6 +243,8 @@ constexpr Case kCases[] = {
      "A host function runs once, after earlier work and before later work.", HostFunctionOrder},
     {"stream.errors", "stream_resume",
      "An error reaches later events and waiting streams, until the stream is resumed.", Errors},
+    {"stream.wait_order", "stream_wait_order",
+     "A wait for order takes over no error, and holds a stream that has one.", WaitForOrder},
 };
 
 }  // namespace

@@ -17,8 +17,8 @@
 #include <vector>
 
 // Libraries that were built with the headers of different releases share none of these symbols.
-#define POLYDEV_CXX_RELEASE v1_0
-static_assert(POLYDEV_VERSION_MAJOR == 1 && POLYDEV_VERSION_MINOR == 0, "rename the namespace");
+#define POLYDEV_CXX_RELEASE v1_1
+static_assert(POLYDEV_VERSION_MAJOR == 1 && POLYDEV_VERSION_MINOR == 1, "rename the namespace");
 
 namespace polydev {
 inline namespace POLYDEV_CXX_RELEASE {
