@@ -6,8 +6,8 @@
 #include "core/allocator/report.h"
 #include "core/base/log.h"
 #include "core/base/settings.h"
-#include "core/stream/capture.h"
-#include "core/stream/device_queues.h"
+#include "core/stream/capture/capture.h"
+#include "core/stream/queue/device_queues.h"
 
 namespace polydev::core {
 namespace {
@@ -20,7 +20,7 @@ void AddUnfinishedFrees(Heap& heap, Search search, Backlog& backlog) {
 
 // A capture pauses the device's frees until it ends, so whoever takes part must not wait for that.
 bool IsPartOfACapture(const Request& request) {
-  return (request.queue != nullptr && request.queue->stands_still()) ||
+  return (request.queue != nullptr && request.queue->is_capturing()) ||
          Capture::BegunByThisThread(nullptr);
 }
 

@@ -33,7 +33,7 @@
 #include "core/base/lazy.h"
 #include "core/base/wait.h"
 #include "core/device/device.h"
-#include "core/stream/queue.h"
+#include "core/stream/queue/queue.h"
 
 namespace polydev::core {
 

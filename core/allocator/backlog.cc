@@ -5,7 +5,7 @@
 namespace polydev::core {
 
 void Backlog::Add(Queue& queue, uint64_t epoch) {
-  if (queue.stands_still()) return;
+  if (queue.is_capturing()) return;
   entries_.push_back({Ref<Queue>(&queue), epoch, queue.reached()});
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 #include "core/base/ref.h"
 #include "core/base/wait.h"
-#include "core/stream/queue.h"
+#include "core/stream/queue/queue.h"
 
 namespace polydev::core {
 

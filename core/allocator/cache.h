@@ -14,7 +14,7 @@
 #include "core/allocator/block.h"
 #include "core/allocator/free_index.h"
 #include "core/base/ref.h"
-#include "core/stream/queue.h"
+#include "core/stream/queue/queue.h"
 
 namespace polydev::core {
 

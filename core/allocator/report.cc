@@ -7,7 +7,7 @@
 #include <vector>
 #include "core/allocator/address_limits.h"
 #include "core/allocator/statistics.h"
-#include "core/stream/capture.h"
+#include "core/stream/capture/capture.h"
 
 namespace polydev::core {
 namespace {

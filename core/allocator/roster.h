@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <utility>
 #include "core/allocator/search.h"
-#include "core/stream/queue.h"
+#include "core/stream/queue/queue.h"
 
 namespace polydev::core {
 

@@ -29,12 +29,13 @@ auto& Required(Handle* handle, const char* name) {
   return *FromHandle(NotNull(handle, name));
 }
 
+// A caller's array, which may be NULL only if it is empty.
 template <class T>
 std::span<const T> Array(const T* items, uint64_t count, const char* name) {
   return {count == 0 ? items : NotNull(items, name), count};
 }
 
-// The same for the arguments of a launch, whose buffers are handles too.
+// Like Array, for the arguments of a launch, whose buffers are handles too.
 inline std::span<const polydev_arg> Args(const polydev_arg* args, uint32_t count,
                                          const char* name) {
   const std::span<const polydev_arg> all = Array(args, count, name);
@@ -59,12 +60,13 @@ inline void CheckFlags(uint32_t flags, uint32_t known = 0) {
     FailFlags(flags & ~known);
 }
 
-// The size at the start of a caller's struct, if it is believable.
+// Returns the size at the start of a caller's struct, or throws if that is not believable.
 uint32_t CheckedSize(const void* sized, const char* name);
 
 // Refuses a struct from a newer header that asks for something beyond the first `known` bytes.
 void CheckNewerMembers(const void* sized, size_t known, const char* name);
 
+// Copies a caller's descriptor from any release. Members that its header lacked are 0.
 template <class Desc>
 Desc ReadDesc(const Desc* desc) {
   if (desc != nullptr && SizeOf(desc) == sizeof(Desc)) [[likely]]

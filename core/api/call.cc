@@ -8,6 +8,7 @@ namespace polydev::core {
 
 polydev_status ReportCurrentError(const char* function) {
   const Error error = CurrentError();
+  error.MarkRead();
   try {
     ThreadState& thread = ThisThread();
     thread.last_error.clear();

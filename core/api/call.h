@@ -9,6 +9,7 @@
 
 #include "core/base/process.h"
 #include "core/base/thread_state.h"
+#include "core/stream/queue/stream_queue.h"
 
 namespace polydev::core {
 
@@ -17,23 +18,29 @@ polydev_status ReportCurrentError(const char* function);
 
 [[noreturn]] void FailNested(const char* outer_call);
 
-// For a callback-safe function, which calls no plugin. `body` returns nothing or a status.
+// Calls `body`, which returns nothing or a status.
+template <class Body, class... Args>
+[[gnu::always_inline]] inline polydev_status StatusOf(const Body& body, Args&... args) {
+  if constexpr (std::is_void_v<decltype(body(args...))>) {
+    body(args...);
+    return POLYDEV_OK;
+  } else {
+    return body(args...);
+  }
+}
+
+// The wrapper of a callback-safe function, which calls no plugin.
 template <class Body>
 [[gnu::always_inline]] inline polydev_status SafeCall(const char* function, const Body& body) {
   try {
-    if constexpr (std::is_void_v<decltype(body())>) {
-      body();
-      return POLYDEV_OK;
-    } else {
-      return body();
-    }
+    return StatusOf(body);
   } catch (...) {
     return ReportCurrentError(function);
   }
 }
 
-// For all others. The outputs are cleared first, even if the call is refused. `body` may take
-// the thread's state, which saves looking it up again.
+// The wrapper of every other function. The outputs are cleared first, even if the call is refused.
+// `body` may take the thread's state, which saves looking it up again.
 template <class Body, class... Outputs>
 [[gnu::always_inline]] inline polydev_status Call(const char* function, const Body& body,
                                                   Outputs*... outputs) {
@@ -45,11 +52,15 @@ template <class Body, class... Outputs>
     CallScope scope(thread, function, nullptr);
     if (Exiting()) [[unlikely]]
       FailExiting();
+    polydev_status status = POLYDEV_OK;
     if constexpr (std::is_invocable_v<Body, ThreadState&>) {
-      return body(thread);
+      status = StatusOf(body, thread);
     } else {
-      return body();
+      status = StatusOf(body);
     }
+    if (!thread.holding_queues.empty()) [[unlikely]]
+      HoldCaller(thread);
+    return status;
   });
 }
 

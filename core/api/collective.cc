@@ -62,25 +62,21 @@ Given Read(const polydev_collective& desc) {
 
 [[gnu::noinline]] void StartAll(const polydev_collective* operations, uint32_t count,
                                 uint32_t flags, polydev_event** tasks) {
-  std::vector<GroupCall> calls;
-  std::vector<size_t> call_of;
+  CollectiveCall call(flags);
+  std::pmr::vector<std::pair<Group*, Ref<Event>>> events(call.memory());
   const size_t stride = CheckedSize(operations, "operations");
   for (size_t i = 0; i < count; ++i) {
     const Given given = Read(ReadDesc(reinterpret_cast<const polydev_collective*>(
         reinterpret_cast<const char*>(operations) + i * stride)));
-    call_of.push_back(std::ranges::find(calls, &given.group, &GroupCall::group) - calls.begin());
-    if (call_of.back() == calls.size()) calls.push_back({&given.group, &given.stream});
-    if (calls[call_of.back()].stream != &given.stream)
-      Fail(POLYDEV_INVALID_ARGUMENT, "the operations of one group must name one stream");
-    calls[call_of.back()].operations.push_back(given.operation);
+    call.Add(given.group, given.stream, given.operation);
+    if (tasks != nullptr) events.emplace_back(&given.group, MakeRef<Event>(false));
   }
-  std::vector<Ref<Event>> events;
-  for (Recorded& end : Start(calls, flags)) events.push_back(Event::At(std::move(end)));
-  for (const Ref<Event>& event : events) {
-    if ((flags & POLYDEV_RUN_BLOCKING) != 0) event->Synchronize(Deadline(POLYDEV_FOREVER));
+  call.Start();
+  if ((flags & POLYDEV_RUN_BLOCKING) != 0) call.WaitOnHost();
+  for (auto& [group, event] : events) {
+    event->Set(call.EndOf(*group));
+    *tasks++ = GiveOut(std::move(event));
   }
-  for (size_t i = 0; tasks != nullptr && i < count; ++i)
-    tasks[i] = GiveOut(Event::At(events[call_of[i]]->Snapshot()));
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ polydev_status polydev_graph_dot(polydev_graph* graph, polydev_text_visitor visi
 
 polydev_status polydev_stream_capturing(polydev_stream* stream, uint32_t* capturing) {
   return Call(
-      __func__, [&] { *NotNull(capturing, "capturing") = StreamOrCurrent(stream).lane() ? 1 : 0; },
+      __func__,
+      [&] { *NotNull(capturing, "capturing") = StreamOrCurrent(stream).capture_queue() ? 1 : 0; },
       capturing);
 }

@@ -117,7 +117,7 @@ polydev_status polydev_buffer_describe(polydev_buffer* buffer, polydev_buffer_in
   return SafeCall(__func__, [&] {
     WriteInfo(info, "info", [&] {
       const Buffer& described = Required(buffer, "buffer");
-      const Range& range = described.range();
+      const MemoryRange& range = described.range();
       const bool host = range.device == nullptr || range.device->host_accessible();
       return polydev_buffer_info{.flags = described.flags(),
                                  .device = ToHandle(&described.device()),

@@ -13,7 +13,7 @@ polydev_status polydev_stream_create(const polydev_stream_desc* desc, polydev_st
       [&] {
         NotNull(stream, "stream");
         const polydev_stream_desc given = ReadOptionalDesc(desc);
-        *stream = GiveOut(Stream::Create(DeviceOrCurrent(given.device), given.priority));
+        *stream = GiveOut(Stream::Create(DeviceOrCurrent(given.device), {given.priority}));
       },
       stream);
 }
@@ -67,7 +67,7 @@ polydev_status polydev_stream_set_current(polydev_device* device, polydev_stream
 }
 
 polydev_status polydev_stream_query(polydev_stream* stream) {
-  return Call(__func__, [&] { return ReadyIf(StreamOrCurrent(stream).Idle()); });
+  return Call(__func__, [&] { return ReadyIf(StreamOrCurrent(stream).IsIdle()); });
 }
 
 polydev_status polydev_stream_synchronize(polydev_stream* stream, uint64_t timeout_ns) {
@@ -78,9 +78,9 @@ polydev_status polydev_stream_wait_event(polydev_stream* stream, polydev_event* 
                                          uint32_t flags) {
   return Call(__func__, [&] {
     CheckFlags(flags);
-    const Recorded record = Required(event, "event").Snapshot();
+    const EventRecord record = Required(event, "event").Snapshot();
     if (Validating()) CheckHandles(stream);  // Even if there is nothing to wait for.
-    if (record.point.marker) StreamOrCurrent(stream).Follow(record);
+    if (record.fence) StreamOrCurrent(stream).EnqueueWait(record, Edge::kData);
   });
 }
 
@@ -132,6 +132,7 @@ polydev_status polydev_call_host(polydev_stream* stream, polydev_host_function f
   CallbackData owned(data, release);
   return Call(__func__, [&] {
     CheckFlags(flags);
-    StreamOrCurrent(stream).CallHost(MakeHostCall(NotNull(function, "function"), std::move(owned)));
+    StreamOrCurrent(stream).CallHost(
+        MakeRef<CallersFunction>(NotNull(function, "function"), std::move(owned)));
   });
 }

@@ -15,7 +15,7 @@ const Error& kOutOfHostMemory = *new Error(POLYDEV_OUT_OF_MEMORY, "the host is o
 }  // namespace
 
 Error::Error(polydev_status status, std::string_view message)
-    : status_(status), message_(std::make_shared<const std::string>(Printable(message))) {}
+    : status_(status), shared_(std::make_shared<Shared>(Printable(message))) {}
 
 Error CurrentError() {
   try {

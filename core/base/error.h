@@ -4,6 +4,7 @@
 
 #include <polydev/types.h>
 
+#include <atomic>
 #include <exception>
 #include <memory>
 #include <string>
@@ -23,12 +24,21 @@ class Error : public std::exception {
   Error(polydev_status status, std::string_view message);
 
   polydev_status status() const { return status_; }
-  const char* what() const noexcept override { return message_->c_str(); }
+  const char* what() const noexcept override { return shared_->message.c_str(); }
+
+  // Whether the program has been given this error, or a copy of it. Exit reports the others.
+  bool was_read() const { return shared_->read.load(); }
+  void MarkRead() const { shared_->read = true; }
 
  private:
+  struct Shared {
+    const std::string message;
+    std::atomic<bool> read = false;
+  };
+
   polydev_status status_;
   // std::runtime_error shares its message too, but the thread sanitizer cannot see how.
-  std::shared_ptr<const std::string> message_;
+  std::shared_ptr<Shared> shared_;
 };
 
 // Throws an Error whose message is `parts`, joined as by Concat.

@@ -8,7 +8,7 @@ void Lock::Contend() {
   Backoff backoff;
   do {
     backoff.Pause();
-  } while (holder_.load(std::memory_order_relaxed) != 0 || !TryLock());
+  } while (holder_.load(std::memory_order_relaxed) != 0 || !Take());
 }
 
 }  // namespace polydev::core

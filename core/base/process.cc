@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -13,9 +14,6 @@
 namespace polydev::core {
 namespace {
 
-// How long exit waits for a call, a hook or a host function that is under way.
-constexpr std::chrono::seconds kExitPatience(2);
-
 struct ExitCall {
   void (*stop)(void*);
   void* data;
@@ -23,19 +21,26 @@ struct ExitCall {
   ExitCall* next;
 };
 constinit std::atomic<ExitCall*> exit_calls = nullptr;
+constinit std::atomic<void (*)(int)> finish_work = nullptr;
 
-void AwaitOtherThreads() {
+void WaitForOtherThreads(std::chrono::steady_clock::time_point deadline) {
   // A call marks its thread with a plain store and then reads the flag, which keeps a fence off the
   // hot path. So sleep before each look: a mark that was still on its way has arrived by then.
-  const auto deadline = std::chrono::steady_clock::now() + kExitPatience;
   do {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   } while (OtherThreadsInCalls() && std::chrono::steady_clock::now() < deadline);
 }
 
-void OnExit() {
-  if (process_internal::exiting.exchange(true)) return;
-  AwaitOtherThreads();
+void OnExit(int status, void* /*unused*/) {
+  ExitStage running = ExitStage::kRunning;
+  if (!process_internal::exit_stage.compare_exchange_strong(running, ExitStage::kFinishingWork))
+    return;
+  const auto start = std::chrono::steady_clock::now();
+  if (const auto finish = finish_work.load()) finish(status);
+  process_internal::exit_stage = ExitStage::kStopped;
+  // The stages share their patience, but a thread that waits needs a moment to notice this one.
+  WaitForOtherThreads(std::max(start + kExitPatience,
+                               std::chrono::steady_clock::now() + std::chrono::milliseconds(100)));
   for (const ExitCall* call = exit_calls.load(); call != nullptr; call = call->next) {
     if (call->generation == Generation()) call->stop(call->data);
   }
@@ -44,7 +49,7 @@ void OnExit() {
 // exit() destroys its thread's thread-local objects before it runs any handler, and then runs the
 // newest handler first. So this makes ours the first, however late a static object was made.
 struct ExitSentinel {
-  ~ExitSentinel() { (void)std::atexit(OnExit); }
+  ~ExitSentinel() { on_exit(OnExit, nullptr); }
 };
 
 void OnForkInChild() {
@@ -59,6 +64,12 @@ void OnForkInChild() {
 
 }  // namespace
 
+bool process_internal::ThisThreadMustStop() {
+  const ThreadState* thread = thread_internal::state;
+  return CurrentExitStage() == ExitStage::kStopped || thread == nullptr ||
+         !thread->finishes_at_exit;
+}
+
 void FailExiting() { Fail(POLYDEV_SHUTTING_DOWN, "the process is exiting"); }
 
 void WatchForExitOnThisThread() {
@@ -72,8 +83,10 @@ void PrecedeExitHandlers() {
   static constinit std::atomic<int> registered = 0;
   if (registered.load() >= kMostHandlers) return;
   ++registered;
-  (void)std::atexit(OnExit);
+  on_exit(OnExit, nullptr);
 }
+
+void FinishWorkAtExit(void (*finish)(int status)) { finish_work = finish; }
 
 void CallAtExit(void (*stop)(void*), void* data) {
   auto* call = new ExitCall{stop, data, Generation(), exit_calls.load()};

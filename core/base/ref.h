@@ -9,6 +9,8 @@
 
 namespace polydev::core {
 
+// The base of every object that is shared between the caller, the core and queued work. A new
+// object has one reference, which MakeRef adopts.
 class RefCounted {
  public:
   RefCounted(const RefCounted&) = delete;

@@ -26,10 +26,12 @@ void OnThreadEnd(void* pointer) {
     const CallScope scope(slot.state, "the end of a thread");
     if (Exiting()) return;
     slot.state.current_streams.clear();
+    slot.state.holding_queues.clear();
   }
   slot.state.last_error.clear();
   slot.state.hook_report.reset();
   slot.state.current_device = nullptr;
+  slot.state.finishes_at_exit = false;
   slot.state.range_depth = 0;
   slot.state.range_names.clear();
   thread_internal::state = nullptr;

@@ -5,11 +5,11 @@
 #include <polydev/types.h>
 
 #include <atomic>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <chrono>
 #include "core/base/ref.h"
 
 namespace polydev::core {
@@ -26,6 +26,16 @@ struct HookReport {
 struct alignas(64) ThreadState {
   // The public function or callback that the thread is in. Exit reads it from another thread.
   std::atomic<const char*> call = nullptr;
+
+  // The streams that must be handed over to their drivers before the thread's call returns. See
+  // core/stream/queue/native_executor.h.
+  std::vector<Ref<RefCounted>> holding_queues;
+  // While this is not 0 the thread holds a sequencer's lock, so it runs no deferred release. It
+  // notes the queues that have some, and comes back to them afterwards.
+  uint32_t turns_held = 0;
+  std::vector<Ref<RefCounted>> queues_with_releases;
+  // Whether the thread is running work that may go on after the process has begun to exit.
+  bool finishes_at_exit = false;
 
   std::string last_error;
   std::optional<HookReport> hook_report;
@@ -79,7 +89,7 @@ std::string DescribeRange(const ThreadState& thread);
 
 bool OtherThreadsInCalls();
 
-// For a forked child, where they no longer exist.
+// Called in a forked child, where the other threads no longer exist.
 void ForgetOtherThreads();
 
 }  // namespace polydev::core

@@ -11,12 +11,15 @@ namespace polydev::core {
 
 using Clock = std::chrono::steady_clock;
 
+// A point in time at which a wait gives up. Every wait in the core asks one for its next sleep, so
+// this is also where a wait notices Ctrl-C and exit.
 class Deadline {
  public:
   explicit Deadline(uint64_t timeout_ns);
 
-  // How long the next sleep may be, or 0 when the time is up. It is short enough to notice exit
-  // and interrupts, which this throws for.
+  // Returns how long the next sleep may be, or 0 when the time is up. Throws if the process is
+  // exiting or the thread's interrupt hook asks for that; sleeps are short so that both are
+  // noticed.
   std::chrono::nanoseconds NextSleep() const;
   bool Expired() const { return NextSleep().count() == 0; }
 

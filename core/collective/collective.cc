@@ -46,8 +46,8 @@ std::pair<uint32_t, uint32_t> Multiples(uint32_t kind, uint32_t size, bool root)
   }
 }
 
-[[gnu::always_inline]] inline void SetSide(Range& range, polydev_pointer given, uint64_t bytes,
-                                           const Device& device, const char* what) {
+[[gnu::always_inline]] inline void SetSide(MemoryRange& range, polydev_pointer given,
+                                           uint64_t bytes, const Device& device, const char* what) {
   if (bytes == 0) return;
   const Pointer pointer = {reinterpret_cast<const Buffer*>(given.buffer), given.offset};
   if (!TryLocate(pointer, bytes, range)) range = Locate(pointer, bytes, what);
@@ -60,7 +60,7 @@ void CheckOverlap(const Collective& operation, uint32_t rank) {
   if (!Overlap(operation.input, operation.output)) return;
   const auto [smaller, larger] =
       std::minmax(operation.input, operation.output,
-                  [](const Range& a, const Range& b) { return a.size < b.size; });
+                  [](const MemoryRange& a, const MemoryRange& b) { return a.size < b.size; });
   const uint64_t offset = smaller.size != larger.size ? rank * smaller.size : 0;
   if (operation.send_counts == nullptr && smaller.address == larger.address + offset) return;
   Fail(POLYDEV_INVALID_ARGUMENT,
@@ -69,6 +69,11 @@ void CheckOverlap(const Collective& operation, uint32_t rank) {
 }
 
 }  // namespace
+
+uint32_t Membership::PositionOf(uint32_t global_rank) const {
+  if (global_rank < size() && ranks[global_rank] == global_rank) return global_rank;
+  return static_cast<uint32_t>(std::ranges::find(ranks, global_rank) - ranks.begin());
+}
 
 std::string Membership::Name(std::span<const uint32_t> positions) const {
   constexpr size_t kMostShown = 16;
@@ -106,8 +111,7 @@ Collective Collective::Check(const polydev_collective& given, const Membership& 
     operation.reduction = given.reduction;
   }
   if (HasPeer(given.kind)) {
-    operation.peer =
-        static_cast<uint32_t>(std::ranges::find(members.ranks, given.peer) - members.ranks.begin());
+    operation.peer = members.PositionOf(given.peer);
     if (operation.peer == members.size())
       Fail(POLYDEV_INVALID_ARGUMENT, "`peer` is the global rank ", given.peer,
            ", which is not in the group");

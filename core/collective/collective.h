@@ -6,23 +6,27 @@
 #include <span>
 #include <string>
 #include <vector>
-#include "core/stream/operation.h"
+#include "core/stream/queue/operation.h"
 
 namespace polydev::core {
 
+// The ranks of a group. A rank's position is its index in the group, and its global rank is the
+// number by which the launcher, the C API and messages name it.
 struct Membership {
   uint32_t size() const { return static_cast<uint32_t>(ranks.size()); }
+  // Returns size() if the rank is no member.
+  uint32_t PositionOf(uint32_t global_rank) const;
   // "rank 2", or "ranks 2, 5", by their global ranks.
   std::string Name(std::span<const uint32_t> positions) const;
   std::string Name(uint32_t position) const { return Name(std::span(&position, 1)); }
 
-  uint32_t rank;                // This one's position.
-  std::vector<uint32_t> ranks;  // The global rank at each.
+  uint32_t rank;                // This rank's position.
+  std::vector<uint32_t> ranks;  // The global rank at each position.
   uint64_t timeout_ns;
 };
 
 struct Collective {
-  // Throws if it is malformed. It borrows the counts.
+  // Throws if `given` is malformed. The result points to the caller's arrays of counts.
   static Collective Check(const polydev_collective& given, const Membership& members,
                           Device& device);
 
@@ -57,20 +61,20 @@ struct Collective {
     }
   }
 
-  // What does not apply to its kind is 0.
+  // A member that does not apply to the operation's kind is 0.
   uint32_t kind;
   uint32_t type;
   uint32_t width;
   uint32_t reduction;
   uint32_t peer;  // A position.
   uint64_t count;
-  Range input;
-  Range output;
+  MemoryRange input;
+  MemoryRange output;
   const uint64_t* send_counts;
   const uint64_t* receive_counts;
 };
 
-// It takes any number.
+// `kind` may be any number.
 const char* KindName(uint32_t kind);
 
 }  // namespace polydev::core

@@ -95,13 +95,14 @@ Ref<Group> CreateSubgroup(Group& parent, Device& device, std::span<const uint32_
   parent.RequireUsable();
   const Membership& all = parent.members();
   std::vector<uint32_t> positions;
+  std::vector<bool> listed(all.size());
   for (const uint32_t rank : ranks) {
-    positions.push_back(
-        static_cast<uint32_t>(std::ranges::find(all.ranks, rank) - all.ranks.begin()));
+    positions.push_back(all.PositionOf(rank));
     if (positions.back() == all.size())
       Fail(POLYDEV_INVALID_ARGUMENT, "the global rank ", rank, " is not in the parent");
-    if (std::ranges::count(ranks, rank) > 1)
+    if (listed[positions.back()])
       Fail(POLYDEV_INVALID_ARGUMENT, "the rank ", rank, " is listed twice");
+    listed[positions.back()] = true;
   }
   const auto own =
       static_cast<uint32_t>(std::ranges::find(positions, all.rank) - positions.begin());
@@ -112,11 +113,10 @@ Ref<Group> CreateSubgroup(Group& parent, Device& device, std::span<const uint32_
     Fail(POLYDEV_UNSUPPORTED,
          "a subgroup across hosts needs libpolydev_gloo.so; make it from an id instead");
 
-  const std::lock_guard guard(parent.turns().lock());
+  // The members meet through the parent, so this takes a turn among the parent's operations.
+  std::optional<HostTurn> turn;
   const Deadline deadline(all.timeout_ns);
-  for (Backoff backoff; !parent.turns().TryRest() ||
-                        (Validating() && parent.is_native() && !parent.host_stream().Idle());
-       backoff.Pause()) {
+  for (Backoff backoff; !turn.emplace(parent.sequencer()).taken(); backoff.Pause()) {
     parent.RequireUsable();
     if (deadline.Expired())
       Fail(POLYDEV_TIMED_OUT, "the parent's earlier operations did not end within ",

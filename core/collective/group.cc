@@ -9,7 +9,6 @@
 #include <set>
 #include "core/base/environment.h"
 #include "core/base/log.h"
-#include "core/place/place.h"
 
 namespace polydev::core {
 namespace {
@@ -59,8 +58,6 @@ bool CanBeNative(const std::vector<Introduction>& all) {
          });
 }
 
-Device& Host() { return Device::For(Select({std::string(kHostType), 0})); }
-
 }  // namespace
 
 Group::Group(Device& device, Bootstrap& bootstrap)
@@ -91,7 +88,7 @@ Group::Group(Device& device, Bootstrap& bootstrap)
     if (rank.process == mine.process) siblings.push_back(rank.device);
   }
   if (siblings.size() == 1) siblings.clear();
-  native_ = NativeEngine::Connect(device, bootstrap, health_, std::move(siblings));
+  native_ = NativeEngine::Connect({device, health_, std::move(siblings), host_.get()}, bootstrap);
   if (!native_ && no_host) throw Error(*no_host);
 }
 
@@ -121,6 +118,26 @@ void Group::Fail(const Error& error) noexcept {
   }
 }
 
+void Group::FailSkipped() noexcept {
+  try {
+    health_->FailSkipped();
+    Fail(*health_->failure());
+  } catch (const std::bad_alloc&) {
+    LogCurrentError("failing a group");
+  }
+}
+
+void Group::BeforeLaunch() { native_->RequireUsable(); }
+
+void Group::AfterLaunch(Executor& executor) {
+  try {
+    native_->Watch({.end = NativeExecutor::Of(executor)->RecordHere()});
+  } catch (const std::exception&) {
+    Fail(CurrentError());  // Nobody would learn if the driver skipped the graph.
+    executor.Fail(CurrentError());
+  }
+}
+
 void Group::RunOnHost(std::span<const Collective> operations, uint64_t timeout_ns) {
   const auto is_staged = [](const Collective& operation) {
     return Staging::IsNeeded(operation.input) || Staging::IsNeeded(operation.output);
@@ -130,27 +147,42 @@ void Group::RunOnHost(std::span<const Collective> operations, uint64_t timeout_n
     return;
   }
   try {
-    const std::lock_guard guard(staging_lock_);
-    if (!copier_) copier_ = Stream::Create(device_, POLYDEV_PRIORITY_HIGH);
-    Staging staging(*copier_);
-    std::vector<Collective> staged;
-    for (const Collective& operation : operations) staged.push_back(staging.Add(operation));
-    host_->Run(staged, &staging, timeout_ns);
-    staging.Finish();
+    if (!staging_) staging_ = std::make_unique<Staging>(device_);
+    host_->Run(staging_->Begin(operations), staging_.get(), timeout_ns);
+    staging_->Finish();
   } catch (const std::exception&) {
     Fail(CurrentError());
+    if (staging_) staging_->Abandon();
     throw;
   }
 }
 
-Stream& Group::own_stream() {
-  if (!own_stream_) own_stream_ = Stream::Create(device_, POLYDEV_PRIORITY_HIGH);
-  return *own_stream_;
+Ref<Stream> Group::OwnStream(const Collective& operation) {
+  // An emulated stream hands the host's work over sooner than a native one.
+  const bool on_host = NativeFor(operation) == nullptr;
+  const LockGuard guard(lock_);
+  Ref<Stream>& stream = own_streams_.at(on_host ? 1 : 0);
+  if (!stream)
+    stream = Stream::Create(device_, {POLYDEV_PRIORITY_HIGH, Audience::kUnlessRead, on_host});
+  return stream;
 }
 
-Stream& Group::host_stream() {
-  if (!host_stream_) host_stream_ = Stream::Create(Host(), POLYDEV_PRIORITY_NORMAL);
-  return *host_stream_;
+void Group::DiscardOwnStream(const Stream& stream) {
+  const LockGuard guard(lock_);
+  for (Ref<Stream>& own : own_streams_) {
+    if (own.get() == &stream) own = {};  // The caller still has a reference.
+  }
+}
+
+std::shared_ptr<Group::InCapture> Group::PartIn(Capture& capture) {
+  std::vector<std::shared_ptr<InCapture>> others;  // Released after the lock.
+  const LockGuard guard(lock_);
+  others = in_captures_;
+  std::erase_if(in_captures_, [](const auto& part) { return part->capture->ended(); });
+  for (const std::shared_ptr<InCapture>& part : in_captures_) {
+    if (part->capture.get() == &capture) return part;
+  }
+  return in_captures_.emplace_back(std::make_shared<InCapture>(Ref<Capture>(&capture)));
 }
 
 }  // namespace polydev::core

@@ -7,6 +7,7 @@
 
 namespace polydev::core {
 
+// A group and both of its engines share one of these. It is thread-safe.
 class Health {
  public:
   Health() = default;
@@ -17,6 +18,12 @@ class Health {
   const Error* failure() const { return failure_.Peek(); }
   void Fail(const Error& error) {
     failure_.Get([&] { return error; });
+  }
+  // Ranks match collectives by position. If one was skipped, our next would pair with the peers'
+  // current one, so the group fails.
+  void FailSkipped() {
+    if (failure() == nullptr)
+      Fail({POLYDEV_FAILED, "an operation was skipped after an error in its stream"});
   }
   void Require() const {
     if (const Error* error = failure()) [[unlikely]]

@@ -14,7 +14,7 @@ constexpr uint64_t kSplitBytes = 8192;
 // From this size on, the ranks' outputs would push each other out of a processor's last cache.
 constexpr uint64_t kUncachedBytes = uint64_t{16} << 20;
 
-std::byte* At(const Range& range, uint64_t offset = 0) {
+std::byte* At(const MemoryRange& range, uint64_t offset = 0) {
   return reinterpret_cast<std::byte*>(range.address + offset);
 }
 
@@ -56,6 +56,15 @@ void HostEngine::Leave() noexcept {
   if (!lock_.TryLock()) return;
   const std::lock_guard guard(lock_, std::adopt_lock);
   LeaveLocked();
+}
+
+void HostEngine::RequireNoRankGaveUp() {
+  if (!lock_.TryLock()) return;  // The running operation notices by itself.
+  const std::lock_guard guard(lock_, std::adopt_lock);
+  for (uint32_t peer = 0; peer < members_.size(); ++peer) {
+    if (const auto why = peer != members_.rank ? transport_->WhyGaveUp(peer) : std::nullopt)
+      Fail(POLYDEV_FAILED, members_.Name(peer), " ", *why);
+  }
 }
 
 void HostEngine::LeaveLocked() noexcept {
@@ -118,7 +127,7 @@ void HostEngine::RunPairs(std::span<const Collective> operations) {
   };
   for (const Collective& operation : operations) {
     const bool sends = operation.kind == POLYDEV_SEND;
-    const Range& range = sends ? operation.input : operation.output;
+    const MemoryRange& range = sends ? operation.input : operation.output;
     if (operation.peer != members_.rank) {
       AddFlow(sends ? exchange_.outgoing() : exchange_.incoming(), operation, operation.peer,
               At(range), range.size);

@@ -32,6 +32,9 @@ class HostEngine {
   // Tells the other ranks that the group has failed. If an operation is running, this returns at
   // once, and that operation tells them.
   void Leave() noexcept;
+  // Throws if another rank is known to have left. This is for ranks that wait in a vendor's
+  // library, which would not tell them.
+  void RequireNoRankGaveUp();
 
  private:
   void LeaveLocked() noexcept;

@@ -1,29 +1,45 @@
 // Collectives through a plugin's table, and the thread that watches them.
+//
+// A vendor's library has no timeout, and its operations end as if they had succeeded when their
+// communicator is aborted. So a thread looks at the queued operations every 2 ms. If one has waited
+// too long for the other ranks, or the group has failed in any other way, the thread first fails
+// the engine's Track and then aborts. Each stream and event that depends on an unfinished operation
+// has that track in its Past, and so gets the failure.
 #ifndef POLYDEV_CORE_COLLECTIVE_NATIVE_ENGINE_H_
 #define POLYDEV_CORE_COLLECTIVE_NATIVE_ENGINE_H_
 
 #include <array>
-#include <deque>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
+
+#include "core/base/fifo.h"
 #include "core/collective/bootstrap.h"
 #include "core/collective/health.h"
+#include "core/collective/host_engine.h"
 #include "core/device/frees.h"
 #include "core/memory/buffer.h"
-#include "core/stream/queue.h"
+#include "core/stream/queue/native_executor.h"
 
 namespace polydev::core {
 
+// The group's turns keep calls that queue operations from overlapping.
 class NativeEngine {
  public:
-  // Null if the plugin's library is missing. `siblings` are the devices of the group's ranks in
-  // this process, if there are several.
-  static std::shared_ptr<NativeEngine> Connect(Device& device, Bootstrap& bootstrap,
-                                               std::shared_ptr<Health> health,
-                                               std::vector<Device*> siblings);
+  struct Setup {
+    Device& device;
+    std::shared_ptr<Health> health;
+    // The devices of the group's ranks in this process, if there are several.
+    std::vector<Device*> siblings;
+    // Carries the news of a failure between the ranks. It may be null, and is used until Stop.
+    HostEngine* host;
+  };
+  // Returns null if the plugin's library is missing.
+  static std::shared_ptr<NativeEngine> Connect(Setup setup, Bootstrap& bootstrap);
 
-  // Between these, one thread may give operations for several devices.
+  // While one of these is open, a thread may give operations for several devices. They are in their
+  // streams only when the outermost batch has ended.
   class Batch {
    public:
     explicit Batch(Device& device);
@@ -36,55 +52,76 @@ class NativeEngine {
     Device* device_;
   };
 
-  NativeEngine(Device& device, Membership members, std::shared_ptr<Health> health,
-               std::vector<Device*> siblings);
+  // What the watching thread needs of one call's operations.
+  struct Watched {
+    std::shared_ptr<std::list<FreesPaused>> pauses;
+    Ref<Fence> begin;  // Null if the operations time themselves, as in a driver's graph.
+    Ref<Fence> end;
+  };
+
+  NativeEngine(Setup setup, Membership members);
 
   const char* name() const { return table().engine; }
-  // The same on every rank.
+  // The answer is the same on every rank.
   bool Supports(const Collective& operation) const;
+  // Changes for as long as operations are under way.
+  uint64_t activity() const { return activity_.load(); }
 
-  // `Watch` follows once the outermost batch has ended. It returns the marker of their end, which
-  // gets the group's failure, as do the device's busy queues.
-  void Submit(Queue& queue, std::span<const Collective> operations);
-  Ref<Marker> Watch(Queue& queue);
-  // In a driver's graph, host functions take its place.
-  void SubmitCaptured(Queue& queue, std::span<const Collective> operations);
+  // A free may wait for all devices, and so for a collective that its own thread has yet to join.
+  // So the siblings free nothing while the result exists. This waits for frees that are under way.
+  std::shared_ptr<std::list<FreesPaused>> PauseFrees();
+  // Throws if the group has failed, or if its latest operation turns out to have been skipped.
+  void RequireUsable();
+
+  // Queueing takes three steps. Submit gives the operations to the library, and sets `begin`. Once
+  // they are in the stream, Commit adds them to its past. Watch then takes them with their `end`.
+  void Submit(NativeExecutor& executor, std::span<const Collective> operations, Watched& watched);
+  void Commit(NativeExecutor& executor) { executor.DependOn(*track_, ++committed_); }
+  void Watch(Watched watched);
+  // In a driver's graph, a host function before and after the operations does all that.
+  void SubmitCaptured(NativeExecutor& executor, std::span<const Collective> operations);
 
   // The group is gone, and so is its work.
-  void Stop() noexcept { stopping_ = true; }
+  void Stop() noexcept;
 
  private:
-  struct Watched {
-    Ref<Marker> begin;
-    Ref<Marker> end;
-    std::vector<std::unique_ptr<FreesPaused>> pauses;
-  };
   class Bracket;
 
   const polydev_collective_table& table() const { return device_.tables().collective; }
-  void Run(Queue& queue, polydev_plugin_collective operation);
-  void SubmitOne(Queue& queue, const Collective& operation);
+  void Run(Executor& executor, polydev_plugin_collective operation);
+  void SubmitOne(Executor& executor, const Collective& operation);
+  void SubmitAll(Executor& executor, std::span<const Collective> operations);
+
+  // These run on the watching thread.
   void Serve() noexcept;
+  // Forgets the operations that have ended. Returns whether one is waiting for the other ranks.
+  bool Reap();
   void Look();
+  void Abort(const Error& failure) noexcept;
 
   Device& device_;
   const Membership members_;
   const std::shared_ptr<Health> health_;
   const std::vector<Device*> siblings_;
   const Ref<HostCall> bracket_;
+  const Ref<Track> track_ = MakeRef<Track>();
   polydev_plugin_communicator* communicator_ = nullptr;
   std::array<uint32_t, POLYDEV_BOOL + 1> reductions_{};
   Ref<Buffer> token_;  // What a barrier reduces.
   std::atomic<bool> stopping_ = false;
+  std::atomic<uint64_t> committed_ = 0;
   std::atomic<uint64_t> steps_ = 0;  // Of captured operations. It is odd during one.
+  std::atomic<uint64_t> activity_ = 0;
+  // A capture takes no turn in the order of operations, so it could meet a worker in the library.
+  Lock library_lock_;
 
   Lock lock_;
-  std::deque<Watched> watched_;
-  // These two wait for the next Watch.
-  std::vector<std::unique_ptr<FreesPaused>> pauses_;
-  Ref<Marker> begin_;
+  Fifo<Watched> watched_ GUARDED_BY(lock_);
+  std::weak_ptr<std::list<FreesPaused>> pauses_ GUARDED_BY(lock_);
+  HostEngine* host_ GUARDED_BY(lock_);
 
   // The watching thread's.
+  std::vector<Watched> ended_;
   bool aborted_ = false;
   uint64_t seen_steps_ = 0;
   std::optional<Deadline> deadline_;

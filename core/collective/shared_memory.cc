@@ -109,9 +109,14 @@ class SharedMemory final : public Transport {
   std::optional<std::string> WhyGone(uint32_t peer) override {
     flock lock = LockOf(peer);
     const bool ended = fcntl(own_file_.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
-    if (const Farewell& farewell = FarewellOf(peer); farewell.said != 0)
-      return Concat("has given up: ", farewell.why.data());
+    if (auto why = WhyGaveUp(peer)) return why;
     return ended ? std::optional<std::string>("has died or left the group") : std::nullopt;
+  }
+
+  std::optional<std::string> WhyGaveUp(uint32_t peer) override {
+    const Farewell& farewell = FarewellOf(peer);
+    if (farewell.said == 0) return std::nullopt;
+    return Concat("has given up: ", farewell.why.data());
   }
 
   void Leave(const std::string& why) noexcept override {

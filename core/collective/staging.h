@@ -1,58 +1,65 @@
-// Pinned copies of the memory that the host cannot reach. They arrive in chunks while the engine
-// works on earlier ones, and results go back in chunks too.
+// Gives the host engine pinned copies of the memory that the host cannot reach.
 #ifndef POLYDEV_CORE_COLLECTIVE_STAGING_H_
 #define POLYDEV_CORE_COLLECTIVE_STAGING_H_
 
-#include <deque>
+#include <map>
+#include <memory_resource>
+#include <span>
 #include <vector>
+
 #include "core/collective/collective.h"
 #include "core/memory/buffer.h"
 #include "core/stream/stream.h"
 
 namespace polydev::core {
 
+// Inputs arrive in chunks while the engine works on earlier ones, and results go back in chunks
+// too. The copies run on a stream of this object's own. They are part of an operation that
+// validation and tracing have seen already, so they go straight to that stream's queue.
+//
+// It serves one call at a time, and keeps its own bookkeeping's memory for the next.
 class Staging {
  public:
-  // `copier` is a stream of the device that nothing else uses.
-  explicit Staging(Stream& copier) : queue_(copier.UsableQueue()) {}
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  // Waits for its copies.
-  ~Staging();
+  explicit Staging(Device& device);
 
-  static bool IsNeeded(const Range& range) {
+  static bool IsNeeded(const MemoryRange& range) {
     return range.device != nullptr && !range.device->host_accessible();
   }
 
-  // Returns the operation with all of its memory on the host.
-  Collective Add(Collective operation);
+  // Starts the downloads, and returns the operations with all of their memory on the host. Finish
+  // must follow or, if anything has thrown, Abandon. Both wait for the copies.
+  std::span<const Collective> Begin(std::span<const Collective> operations);
+  void Finish();
+  void Abandon() noexcept;
 
-  // The engine calls these around each use of a part of that memory.
+  // The engine calls the first before it reads a part of that memory, and the second after it has
+  // written one.
   void AwaitInput(const std::byte* part, size_t size);
   void NoteOutput(const std::byte* part, size_t size);
-
-  void Finish();
 
  private:
   struct Copy {
     Ref<Buffer> host;
-    Range device;
-    std::vector<Ref<Marker>> arrivals;  // For an input, of each chunk.
+    MemoryRange device;
+    size_t first_arrival;  // For an input: where its chunks' fences begin in `arrivals_`.
   };
-  struct Part {
-    uint64_t address;
-    uint64_t size;
-  };
+  static constexpr size_t kNoInput = SIZE_MAX;
 
-  Copy& NewCopy(Range& range);
-  Copy* Containing(uint64_t address);
-  void Upload(const Part& part);
-  static void Await(Marker& marker);
+  // Both point `range` at a new copy.
+  Copy& AddCopy(MemoryRange& range);
+  void AddInput(MemoryRange& range);
+  const Copy* Containing(uint64_t address) const;
+  void Upload(uint64_t begin, uint64_t end);
+  void WaitAndClear();
 
-  Queue& queue_;
-  std::deque<Copy> copies_;
-  std::vector<Part> written_;  // And not yet uploaded.
-  bool finished_ = false;
+  const Ref<Stream> stream_;
+  StreamQueue& queue_;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::map<uint64_t, Copy> copies_{&nodes_};  // By the address on the host.
+  // The runs of results that have not been uploaded, each from its end to its beginning.
+  std::pmr::map<uint64_t, uint64_t> written_{&nodes_};
+  std::vector<Ref<Fence>> arrivals_;
+  std::vector<Collective> operations_;
 };
 
 }  // namespace polydev::core

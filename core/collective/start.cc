@@ -2,217 +2,83 @@
 
 #include <algorithm>
 #include <list>
-#include <mutex>
+#include <thread>
+#include <vector>
+
 #include "core/memory/allocation.h"
 #include "core/memory/copy.h"
 
 namespace polydev::core {
+
 namespace {
 
-// A call's operations, which borrow nothing.
-class Work final : public RefCounted {
- public:
-  Work(Group& group, std::vector<Collective> given) : operations(std::move(given)), group_(group) {
-    Collective& first = operations[0];
-    if (first.send_counts == nullptr) return;
-    const uint32_t size = group.members().size();
-    counts_.assign(first.send_counts, first.send_counts + size);
-    counts_.insert(counts_.end(), first.receive_counts, first.receive_counts + size);
-    first.send_counts = counts_.data();
-    first.receive_counts = counts_.data() + size;
-  }
-
-  void Run(Queue& queue) {
-    group_.RequireUsable();
-    NativeEngine* native = group_.NativeFor(operations[0]);
-    if (native == nullptr) {
-      if (!queue.CatchUp()) return;
-      has_run_ = true;
-      group_.RunOnHost(operations);
-    } else if (queue.paused()) {
-      native->SubmitCaptured(queue, operations);
-    } else {
-      has_run_ = true;
-      native->Submit(queue, operations);
-      if (!watched_later) native->Watch(queue);
-    }
-  }
-
-  Group& group() const { return group_; }
-
-  std::vector<Collective> operations;
-  bool watched_later = false;
-  std::atomic<bool> must_run = false;
-
- private:
-  // Or this rank's next operation would be taken for the one that the others are in.
-  ~Work() override {
-    if (must_run && !has_run_)
-      group_.Fail({POLYDEV_FAILED, "an operation was skipped after an error in its stream"});
-  }
-
-  Group& group_;
-  std::vector<uint64_t> counts_;
-  std::atomic<bool> has_run_ = false;
-};
-
-class CollectiveOperation final : public PlainOperation<CollectiveOperation> {
- public:
-  explicit CollectiveOperation(Ref<Work> work) : work_(std::move(work)) {}
-
-  const char* name() const override { return KindName(work_->operations[0].kind); }
-  bool may_block() const override { return true; }
-  void Run(Queue& queue) override { work_->Run(queue); }
-
- private:
-  Ref<Work> work_;
-};
-
-class Comparison final : public PlainOperation<Comparison> {
- public:
-  explicit Comparison(Ref<Work> work) : work_(std::move(work)) {}
-
-  const char* name() const override { return "comparison across ranks"; }
-  void Run(Queue& /*queue*/) override { work_->group().host()->Compare(work_->operations); }
-
- private:
-  Ref<Work> work_;
-};
-
 // A rank's sends to itself meet its receives in order, within one call.
-void CheckOwnPairs(const GroupCall& call) {
-  std::vector<std::pair<uint32_t, uint64_t>> sides[2];
-  for (const Collective& operation : call.operations) {
-    if (operation.is_pairwise() && operation.peer == call.group->members().rank)
-      sides[operation.kind == POLYDEV_SEND ? 0 : 1].emplace_back(operation.type, operation.count);
+void CheckOwnPairs(std::span<const Collective> operations, uint32_t rank) {
+  const auto next = [&](auto from, uint32_t kind) {
+    return std::find_if(from, operations.end(), [&](const Collective& operation) {
+      return operation.kind == kind && operation.peer == rank;
+    });
+  };
+  auto send = next(operations.begin(), POLYDEV_SEND);
+  auto receive = next(operations.begin(), POLYDEV_RECEIVE);
+  while (send != operations.end() && receive != operations.end() && send->type == receive->type &&
+         send->count == receive->count) {
+    send = next(send + 1, POLYDEV_SEND);
+    receive = next(receive + 1, POLYDEV_RECEIVE);
   }
-  if (sides[0] != sides[1])
+  if (send != operations.end() || receive != operations.end())
     Fail(POLYDEV_INVALID_ARGUMENT,
          "a rank's send to itself needs a receive of the same type and count in the same call");
 }
 
-void Check(const GroupCall& call) {
-  const Group& group = *call.group;
+void CheckOperations(const Group& group, std::span<const Collective> operations) {
   group.RequireUsable();
-  if (call.operations.size() > 1 &&
-      !std::ranges::all_of(call.operations, &Collective::is_pairwise)) {
+  if (operations.size() > 1 && !std::ranges::all_of(operations, &Collective::is_pairwise)) {
     Fail(POLYDEV_INVALID_ARGUMENT,
          "one call gives a group either one collective, or only sends and receives");
   }
-  CheckOwnPairs(call);
-  for (const Collective& operation : call.operations) {
-    for (const Range& side : {operation.input, operation.output}) {
+  CheckOwnPairs(operations, group.members().rank);
+  for (const Collective& operation : operations) {
+    for (const MemoryRange& side : {operation.input, operation.output}) {
       if (group.is_native() && side.size != 0 && side.device == nullptr)
         group.device().Fail(POLYDEV_INVALID_ARGUMENT, group.engine_name(),
                             " takes only the device's memory, not the host's");
     }
   }
-  const Collective& first = call.operations[0];
-  if (group.NativeFor(first) != nullptr) return;
-  if (group.host() == nullptr)
+  const Collective& first = operations[0];
+  if (group.NativeFor(first) == nullptr && group.host() == nullptr)
     Fail(POLYDEV_UNSUPPORTED, group.engine_name(), " lacks ", ReductionName(first.reduction),
          " of ", TypeName(first.type), ", and the host needs libpolydev_gloo.so to stand in");
-  if (const Ref<Lane> lane = call.stream->lane(); lane && lane->capture().native()) {
-    lane->capture().Refuse(
-        Concat("the ", KindName(first.kind),
-               " is staged through the host, which the driver's capture cannot take"));
+}
+
+// Whether the stream's work has all ended well, so that nothing needs to wait for it.
+bool HasEndedWell(StreamQueue& queue) {
+  const Progress progress = queue.Peek();
+  return progress.idle && !progress.failure;
+}
+
+// Operations that are under way have the group's timeout. This adds a limit for the time in which
+// they do not even begin, since they are queued behind other work.
+void WaitForGroup(Group& group, Fence& end) {
+  constexpr uint64_t kLookEveryNs = 50'000'000;
+  const uint64_t own = group.members().timeout_ns;
+  const uint64_t limit = own + std::min(GetSettings().timeout_ns, POLYDEV_FOREVER - own);
+  Deadline deadline(limit);
+  for (uint64_t seen = group.activity(); !end.WaitOnHost(Deadline(kLookEveryNs));) {
+    if (const uint64_t now = group.activity(); std::exchange(seen, now) != now || now % 2 != 0) {
+      deadline = Deadline(limit);
+    } else if (deadline.Expired()) {
+      group.device().Fail(POLYDEV_TIMED_OUT,
+                          "the work before a blocking collective did not end within ",
+                          deadline.Describe(), " (POLYDEV_TIMEOUT and the group's timeout)");
+    }
   }
 }
 
-// One call on its way to its stream.
-class Launch {
- public:
-  Launch(GroupCall& call, uint32_t flags)
-      : group_(*call.group),
-        callers_(*call.stream),
-        lane_(callers_.lane()),
-        lock_(group_.turns().lock()),
-        work_(MakeRef<Work>(group_, std::move(call.operations))) {
-    const bool apart = native() == nullptr && Has(group_.device().tables().stream);
-    const bool own = (flags & POLYDEV_RUN_ON_STREAM) == 0;
-    if (apart) {
-      stream_ = lane_ ? &callers_ : &group_.host_stream();
-      callers_follows_ = !own && !lane_;
-    } else {
-      stream_ = own ? &group_.own_stream() : &callers_;
-    }
-    if (stream_ != &callers_) stream_->Follow(callers_.Record(false));
-    if (!lane_) {
-      group_.turns().Enter(*stream_);
-      stream_->UsableQueue().EndEpochOfReleases();
-    } else if (const Ref<Marker>& last = group_.last_captured.point.marker;
-               last && last->capture() == &lane_->capture()) {
-      stream_->Follow(group_.last_captured);
-    }
-    Collective& first = work_->operations[0];
-    if (native() != nullptr && first.kind == POLYDEV_ALL_TO_ALL &&
-        Overlap(first.input, first.output)) {
-      spare_ = AllocateOnStream(*stream_, first.input.size, nullptr);
-      stream_->Submit(DirectCopy(spare_->range(), first.input),
-                      CopyAccesses(spare_->range(), first.input));
-      first.input = spare_->range();
-    }
-    for (const Collective& operation : work_->operations)
-      accesses_.insert(accesses_.end(), {{operation.input, POLYDEV_ARG_READ},
-                                         {operation.output, POLYDEV_ARG_WRITE}});
-    accesses_.push_back({{.resource = &group_}, POLYDEV_ARG_READ});
-    work_->watched_later = !lane_;
-  }
-
-  // Null unless the plugin's library gets the work now.
-  NativeEngine* eager_native() const { return lane_ ? nullptr : native(); }
-  Group& group() const { return group_; }
-
-  void Submit() {
-    stream_->Submit(CollectiveOperation(work_), std::span<const Access>(accesses_));
-    work_->must_run = !lane_;
-    if (compared())
-      group_.host_stream().Submit(Comparison(work_), std::span<const Access>(&accesses_.back(), 1));
-  }
-
-  Recorded Finish() {
-    if (lane_) return group_.last_captured = stream_->Record(false);
-    if (native() == nullptr) {
-      group_.turns().Leave(*stream_);
-      return stream_->Record(false);
-    }
-    // Only now is the work in the stream.
-    Queue& queue = stream_->UsableQueue();
-    for (const Access& access : accesses_) {
-      if (access.range.resource != nullptr) access.range.resource->RecordUse(queue, queue.epoch());
-    }
-    group_.turns().Leave(*stream_);
-    Recorded end = {{native()->Watch(queue)}, Observing() ? NotesOf(stream_->id()) : Notes()};
-    if (!compared()) return end;
-    group_.host_stream().Follow(end);
-    return group_.host_stream().Record(false);
-  }
-
-  // It may block until the operation has ended, so all of the call's must have been submitted.
-  void HoldCallersStream(const Recorded& end) const {
-    if (callers_follows_) callers_.Follow(end);
-  }
-
- private:
-  bool compared() const {
-    return eager_native() != nullptr && Validating() && group_.host() != nullptr;
-  }
-  NativeEngine* native() const { return group_.NativeFor(work_->operations[0]); }
-
-  Group& group_;
-  Stream& callers_;
-  const Ref<Lane> lane_;
-  const std::lock_guard<Lock> lock_;
-  const Ref<Work> work_;
-  Stream* stream_;
-  bool callers_follows_ = false;
-  Ref<Buffer> spare_;
-  std::vector<Access> accesses_;
-};
-
-bool IsIdle(Queue& queue) {
-  const Queue::Progress progress = queue.Query();
-  return progress.idle && !progress.failure;
+// The host engine soon notices that its group has failed. Until then it uses the caller's memory.
+void LetEngineStop(const Group& group) {
+  const auto give_up = Clock::now() + std::chrono::seconds(1);
+  for (Backoff backoff; group.activity() % 2 != 0 && Clock::now() < give_up;) backoff.Pause();
 }
 
 }  // namespace
@@ -221,54 +87,176 @@ bool TryRunAtOnce(Group& group, Stream& stream, const Collective& operation) {
   if (group.is_native() || operation.is_pairwise() || Observing() || stream.may_capture())
     return false;
   group.RequireUsable();
-  Queue& queue = stream.UsableQueue();
+  StreamQueue& queue = stream.UsableQueue();
   for (Resource* resource : {operation.input.resource, operation.output.resource}) {
-    if (resource != nullptr && resource->MustFollowHome(queue) && resource->MarkerToFollow(queue))
+    if (resource != nullptr && resource->MustFollowHome(queue) && resource->FenceToFollow(queue))
       return false;
   }
-  const std::lock_guard guard(group.turns().lock());
-  if (!IsIdle(queue) || !group.turns().TryRest()) return false;
-  group.RunOnHost({&operation, 1});
-  return true;
+  if (!HasEndedWell(queue)) return false;
+  const HostTurn turn(group.sequencer());
+  if (turn.taken()) group.RunOnHost({&operation, 1}, group.members().timeout_ns);
+  return turn.taken();
 }
 
-std::vector<Recorded> Start(std::span<GroupCall> calls, uint32_t flags) {
-  std::vector<GroupCall*> order;
-  for (GroupCall& call : calls) {
-    Check(call);
-    if (const Ref<Lane> lane = call.stream->lane(); lane && (flags & POLYDEV_RUN_BLOCKING) != 0)
-      lane->capture().Refuse("a blocking collective cannot be captured");
-    order.push_back(&call);
-  }
-  std::ranges::sort(order, {}, &GroupCall::group);  // That of their locks.
-  std::list<Launch> launches;
-  for (GroupCall* call : order) launches.emplace_back(*call, flags);
+void CollectiveCall::Add(Group& group, Stream& stream, const Collective& operation) {
+  Part& part = parts_.try_emplace(&group, &stream).first->second;
+  if (part.callers != &stream)
+    Fail(POLYDEV_INVALID_ARGUMENT, "the operations of one group must name one stream");
+  if (!part.work) part.work = Work::For(group);
+  part.work->Add(operation);
+}
 
-  std::list<NativeEngine::Batch> batches;
-  size_t submitted = 0;
-  std::vector<Recorded> ends(calls.size());
-  try {
-    for (const Launch& launch : launches) {
-      if (launch.eager_native() != nullptr) batches.emplace_front(launch.group().device());
+void CollectiveCall::Plan(Part& part) const {
+  Work& work = *part.work;
+  Group& group = work.group();
+  CheckOperations(group, work.operations());
+  const Collective& first = work.operations()[0];
+  part.callers->UsableQueue();
+  if (const Ref<CaptureQueue> captured = part.callers->capture_queue()) {
+    Capture& capture = captured->capture();
+    if (capture.native() && work.native() == nullptr)
+      capture.Refuse(Concat("the ", KindName(first.kind),
+                            " is staged through the host, which the driver's capture cannot take"));
+    if ((flags_ & POLYDEV_RUN_BLOCKING) != 0)
+      capture.Refuse("a blocking collective cannot be captured");
+    part.in_capture = group.PartIn(capture);
+  } else {
+    if ((flags_ & POLYDEV_RUN_BLOCKING) != 0) Capture::CheckModes(group.device());
+    if ((flags_ & POLYDEV_RUN_ON_STREAM) == 0) part.own = group.OwnStream(first);
+  }
+  if (work.native() != nullptr && first.kind == POLYDEV_ALL_TO_ALL &&
+      Overlap(first.input, first.output))
+    part.spare = AllocateOnStream(part.stream(), first.input.size, nullptr);
+}
+
+void CollectiveCall::Prepare(Part& part) const {
+  Work& work = *part.work;
+  if (Group::InCapture* captured = part.in_capture.get()) {
+    // An emulated graph replays on one stream, so there a branch would gain nothing.
+    if ((flags_ & POLYDEV_RUN_ON_STREAM) == 0 && captured->capture->native()) {
+      if (!captured->stream)
+        captured->stream =
+            Stream::Create(work.group().device(), {POLYDEV_PRIORITY_HIGH, Audience::kNobody});
+      part.own = captured->stream;
+      part.own->EnqueueWait(part.callers->Record(false), Edge::kData);
     }
-    for (Launch& launch : launches) {
-      launch.Submit();
+    if (captured->last.fence) part.stream().EnqueueWait(captured->last, Edge::kOrder);
+  } else {
+    work.group().sequencer().Enter(part.stream());
+    if (part.own && (Observing() || !HasEndedWell(part.callers->queue())))
+      part.own->EnqueueWait(part.callers->Record(false), Edge::kData);
+    part.stream().UsableQueue().EndEpochOfReleases();
+  }
+  if (part.spare) {
+    MemoryRange& input = work.operations()[0].input;
+    part.stream().Submit(DirectCopy(part.spare->range(), input),
+                         CopyAccesses(part.spare->range(), input));
+    input = part.spare->range();
+  }
+  work.ListAccesses();
+}
+
+// A library may block a rank's call until the others have called. If a worker has to queue one
+// part, this thread must therefore not wait in the library for it, and workers queue them all.
+bool CollectiveCall::ChooseBatch() {
+  if (parts_.size() == 1) return false;
+  size_t in_library = 0;
+  bool deferred = false;
+  for (const auto& [group, part] : parts_) {
+    if (!part.goes_to_library()) continue;
+    ++in_library;
+    StreamQueue& queue = part.stream().queue();
+    std::span<const Access> accesses = part.work->accesses();
+    queue.FollowEarlierOwners(accesses);
+    deferred |= NativeExecutor::Of(queue.executor())->IsDeferring() ||
+                part.work->RunsOnWorker(queue.executor());
+  }
+  for (const auto& [group, part] : parts_) {
+    if (deferred && part.goes_to_library()) part.work->RequireWorker();
+  }
+  return in_library > 1 && !deferred;
+}
+
+void CollectiveCall::Start() {
+  std::pmr::vector<Sequencer*> sequencers(&memory_);
+  for (auto& [group, part] : parts_) {
+    Plan(part);
+    sequencers.push_back(&group->sequencer());
+  }
+  // After all allocations, which may need a free.
+  for (const auto& [group, part] : parts_) {
+    if (part.goes_to_library()) part.work->PauseFrees();
+  }
+  const Turns turns(sequencers);
+  Commit();
+  for (auto& [group, part] : parts_) {
+    part.end = part.in_capture ? part.in_capture->last = part.stream().Record(false)
+                               : part.work->Finish(part.stream());
+  }
+}
+
+void CollectiveCall::Commit() {
+  std::pmr::list<NativeEngine::Batch> batches(&memory_);
+  size_t submitted = 0;
+  try {
+    for (auto& [group, part] : parts_) Prepare(part);
+    const bool batch = ChooseBatch();
+    for (const auto& [group, part] : parts_) {
+      if (batch && part.goes_to_library()) batches.emplace_front(group->device());
+    }
+    for (const auto& [group, part] : parts_) {
+      part.work->Submit(part.stream());
       ++submitted;
     }
-    for (NativeEngine::Batch& batch : batches) batch.End();
-    auto call = order.begin();
-    for (Launch& launch : launches) ends[*call++ - calls.data()] = launch.Finish();
+    for (NativeEngine::Batch& open : batches) open.End();
   } catch (const std::exception&) {
-    for (const Launch& launch : launches) {
-      if (submitted != 0) launch.group().Fail(CurrentError());
+    Recover(submitted);
+  }
+}
+
+void CollectiveCall::Recover(size_t submitted) {
+  if (submitted == 0) {
+    for (const auto& [group, part] : parts_) {
+      if (part.own) group->DiscardOwnStream(*part.own);
     }
-    // A hook also fails once an earlier failure has aborted its communicator. That is the cause.
-    for (const Launch& launch : launches) launch.group().RequireUsable();
     throw;
   }
-  auto call = order.begin();
-  for (const Launch& launch : launches) launch.HoldCallersStream(ends[*call++ - calls.data()]);
-  return ends;
+  const Error error = CurrentError();
+  for (const auto& [group, part] : parts_) {
+    if (part.in_capture) continue;
+    group->Fail(error);
+    part.stream().FailAfterCommit(error);
+  }
+  // No graph may keep a part of a call that has failed.
+  std::exception_ptr spoiled;
+  for (const auto& [group, part] : parts_) {
+    try {
+      if (part.in_capture) part.in_capture->capture->Refuse(error.what());
+    } catch (const Error&) {
+      spoiled = std::current_exception();
+    }
+  }
+  if (spoiled) std::rethrow_exception(spoiled);
+}
+
+void CollectiveCall::WaitOnHost() {
+  const Deadline start(POLYDEV_FOREVER);
+  try {
+    for (const auto& entry : parts_) {
+      const EventRecord& end = entry.second.end;
+      ObserveWaitOnHost(end.precedence, start, [&] { WaitForGroup(*entry.first, *end.fence); });
+    }
+  } catch (const Error& error) {
+    error.MarkRead();
+    for (const auto& [group, part] : parts_) group->Fail(error);
+    for (const auto& [group, part] : parts_) LetEngineStop(*group);
+    throw;
+  }
+  // The call reports one error for all of its parts.
+  for (const auto& [group, part] : parts_) {
+    if (const Error* failure = part.end.fence->failure()) failure->MarkRead();
+  }
+  for (const auto& [group, part] : parts_) part.end.fence->ThrowFailure();
 }
 
 }  // namespace polydev::core

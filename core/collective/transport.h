@@ -55,6 +55,8 @@ class Transport {
   // Why no more messages will come from the peer, in words that follow "rank 2 ". Returns nothing
   // while the peer is there. It may make a system call.
   virtual std::optional<std::string> WhyGone(uint32_t peer) = 0;
+  // Like WhyGone, but only for a peer that is known to have called Leave. It makes no system call.
+  virtual std::optional<std::string> WhyGaveUp(uint32_t /*peer*/) { return std::nullopt; }
   // Tells the other ranks that this one has given up.
   virtual void Leave(const std::string& why) noexcept = 0;
 };

@@ -10,7 +10,7 @@ core_layer(
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",
         "//core/random:__pkg__",
-        "//core/stream:__pkg__",
+        "//core/stream:__subpackages__",
         "//core/validate:__pkg__",
     ],
     deps = [

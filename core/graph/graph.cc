@@ -6,6 +6,7 @@ namespace polydev::core {
 namespace {
 
 // Runs `change` without the lock, since it may release the caller's objects, and stores its result.
+// Meanwhile `busy` keeps other threads from beginning, ending or resetting the graph.
 template <class Result, class Change>
 void Unlocked(std::unique_lock<Lock>& lock, bool& busy, Result& result, const Change& change) {
   busy = true;

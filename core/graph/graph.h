@@ -8,6 +8,8 @@
 
 namespace polydev::core {
 
+// The object behind polydev_graph. It is empty, or holds a Recording while it captures, or holds
+// the Program that the capture has made. It is thread-safe.
 class Graph final : public RefCounted, public Quarantined {
  public:
   Graph(uint32_t mode, uint64_t pool_id);
@@ -16,12 +18,12 @@ class Graph final : public RefCounted, public Quarantined {
   void End();
   void Reset();
 
-  // Throws unless it is captured.
+  // Throws unless the graph holds a finished capture.
   Ref<Program> program();
 
  private:
   ~Graph() override;
-  // It needs the lock.
+  // Throws if the mode reserves ending the capture for another thread. The caller holds the lock.
   void RequireCapturingThread() const;
 
   const uint32_t mode_;

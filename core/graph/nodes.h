@@ -7,15 +7,17 @@
 #include <span>
 #include <string>
 #include <vector>
-#include "core/stream/operation.h"
+#include "core/stream/queue/operation.h"
 
 namespace polydev::core {
 
+// Stores the operations one after another in chunks, so that an emulated replay reads memory in
+// order. The edges serve only to draw the graph.
 class Nodes {
  public:
   struct Node {
-    uint64_t bytes;   // Of the largest range that it uses.
-    uint64_t stream;  // The number that messages and traces give the one on which it was captured.
+    uint64_t bytes;   // The size of the largest range that it uses.
+    uint64_t stream;  // The number of the stream on which it was captured.
     size_t edges_end;
   };
 
@@ -24,10 +26,11 @@ class Nodes {
   Nodes& operator=(const Nodes&) = delete;
   ~Nodes();
 
-  // Takes the operation's contents, and returns its number. `before` are earlier ones' numbers.
+  // Takes the operation's contents, and returns the new node's number. `before` are the numbers of
+  // the nodes that come right before it.
   size_t Add(Operation& operation, uint64_t bytes, uint64_t stream, std::span<const size_t> before);
 
-  // That order is one in which they may run.
+  // In the order of their capture, which is an order in which they may run.
   std::span<Operation* const> operations() const { return operations_; }
 
   std::string ToDot() const;
@@ -37,7 +40,7 @@ class Nodes {
 
   std::vector<Operation*> operations_;
   std::vector<Node> nodes_;
-  std::vector<size_t> edges_;  // For each node in turn, those that come right before it.
+  std::vector<size_t> edges_;  // For each node in turn, the nodes that come right before it.
   std::vector<std::unique_ptr<std::byte[]>> chunks_;
   std::span<std::byte> room_;
 };

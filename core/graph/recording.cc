@@ -2,64 +2,69 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "core/base/log.h"
 #include "core/base/settings.h"
 #include "core/base/thread_state.h"
-#include "core/stream/device_queues.h"
-#include "core/stream/native_marker.h"
+#include "core/graph/position.h"
+#include "core/stream/queue/device_queues.h"
+#include "core/stream/queue/native_executor.h"
 
 namespace polydev::core {
 
 namespace {
 
-// Afterwards the driver need not be asked about any event of its native stream. Failures stay.
-void Drain(Queue& queue) {
-  queue.Await(Deadline(GetSettings().timeout_ns));
+// Makes a queue ready for its driver to capture. Its failure, if it has one, stays.
+void PrepareForDriver(StreamQueue& queue) {
+  NativeExecutor::Of(queue.executor())->WaitForHandover();
+  if ((queue.device().tables().graph.flags & POLYDEV_GRAPH_IDLE_FIRST) == 0) return;
+  // Afterwards the driver need not be asked about any event of the native stream.
+  queue.WaitOnHost(Deadline(GetSettings().timeout_ns));
   DeviceQueues::Of(queue.device()).Collect();
 }
 
 }  // namespace
 
-class Recording::Branch final : public Lane {
+// One stream of the capture. It passes the stream's calls to the recording.
+class Recording::Branch final : public CaptureQueue {
  public:
   Branch(Recording& recording, Stream& of)
-      : Lane(recording), stream(&of), real(&of.UsableQueue()), recording_(recording) {}
+      : CaptureQueue(recording), stream(&of), real(&of.UsableQueue()), recording_(recording) {}
 
-  // Only the stream's own calls reach a lane, and Stream gives those to the capture.
-  void Enqueue(Operation& operation) override { recording_.Add(*this, operation, {}); }
-  bool CatchUp() override { recording_.Refuse("a wait on the host cannot be captured"); }
-  void Follow(const Ref<Marker>& marker) override {
-    recording_.Follow(*stream, {.point = {marker}});
+  void Submit(Operation& operation, std::span<const Access> accesses) override {
+    recording_.Add(*this, operation, accesses);
   }
-  void CallHost(const Ref<HostCall>& call) override { stream->CallHost(call); }
-  void Keep(Ref<RefCounted> object) noexcept override { HoldLazily(std::move(object)); }
+  EventRecord Record(bool /*timed*/) override { return {Mark(0)}; }
+  void EnqueueWait(const EventRecord& record, Edge edge) override {
+    recording_.Wait(*this, record, edge);
+  }
+  void RecordLastingUse(Resource& resource) override { recording_.NoteUse(*this, resource); }
 
-  Progress Query() override { return {.idle = recording_.ended_}; }
-  bool stands_still() const override { return !recording_.ended_; }
+  bool is_capturing() const override { return !recording_.ended_; }
 
-  // These are the capture's, and empty once it has ended.
+  // These are the recording's. The first two are null once it has ended.
   Ref<Stream> stream;
-  Ref<Queue> real;
+  Ref<StreamQueue> real;
   size_t index = 0;
   Position position;
-  bool captured = false;  // Whether the driver has taken it into the capture.
+  bool joined_in_driver = false;
 
  private:
-  Ref<Marker> Record(uint32_t /*flags*/) override { return recording_.Mark(*this); }
-  void Resume() override {}
+  Progress Query() override { return {.idle = recording_.ended_}; }
+  Ref<Fence> RecordFence(uint32_t /*flags*/) override { return recording_.Mark(*this); }
 
   Recording& recording_;
 };
 
-class Recording::Point final : public Marker {
+class Recording::CapturedFence final : public Fence {
  public:
-  Point(Recording& recording, Position at, polydev_plugin_event* native)
-      : Marker(recording.device(), &recording), position(std::move(at)), recording_(&recording) {
+  CapturedFence(Recording& recording, Position at, polydev_plugin_event* native)
+      : Fence(&recording.device(), &recording), position(std::move(at)), recording_(&recording) {
     set_handle(native);
   }
 
   bool Done() override { return recording_->ended_; }
-  bool Wait(const Deadline& /*deadline*/) override { return Done(); }
+  bool WaitOnHost(const Deadline& /*deadline*/) override { return Done(); }
 
   const Position position;
 
@@ -67,41 +72,21 @@ class Recording::Point final : public Marker {
   const Ref<Recording> recording_;
 };
 
-void Recording::Position::Merge(const Position& other) {
-  // A tail that the other side has passed is implied by that side's own.
-  const auto has = [](const Position& side, const Tail& tail) {
-    return std::ranges::count(side.tails, tail.node, &Tail::node) != 0;
-  };
-  std::vector<Tail> merged;
-  for (const Tail& tail : tails) {
-    if (tail.step > other.StepsOf(tail.branch) || has(other, tail)) merged.push_back(tail);
-  }
-  for (const Tail& tail : other.tails) {
-    if (tail.step > StepsOf(tail.branch)) merged.push_back(tail);
-  }
-  steps.resize(std::max(steps.size(), other.steps.size()));
-  for (size_t branch = 0; branch < steps.size(); ++branch)
-    steps[branch] = std::max(steps[branch], other.StepsOf(branch));
-  tails = std::move(merged);
-}
-
 Recording::Recording(Device& device, uint32_t mode, uint64_t pool_id)
     : Capture(device, mode),
       program_(MakeRef<Program>(device, pool_id)),
-      pool_id_(program_->pool().id()) {}
+      pool_id_(program_->pool().id()),
+      last_replay_(program_->last_replay()) {}
 
 Ref<Recording> Recording::Begin(Stream& stream, uint32_t mode, uint64_t pool_id) {
-  Device& device = stream.device();
-  auto recording = Ref<Recording>::Adopt(new Recording(device, mode, pool_id));
+  auto recording = Ref<Recording>::Adopt(new Recording(stream.device(), mode, pool_id));
   try {
-    if (recording->native()) recording->frees_paused_.emplace(device);
-    const Branch& first = recording->AddBranch(stream);
-    if (recording->native()) {
-      device.Check(device.tables().graph.capture_begin(device.handle(), first.real->handle(), mode),
-                   "capture_begin");
-      recording->begun_natively_ = true;
-    }
+    // Before frees are paused, since the stream's worker may need one to get through its work.
+    if (recording->native() && !stream.capture_queue()) PrepareForDriver(stream.UsableQueue());
     recording->Register();
+    if (recording->native()) recording->driver_.emplace(stream.device(), mode);
+    const Branch& first = recording->AddBranch(stream);
+    if (recording->native()) recording->driver_->Begin(first.real->executor());
   } catch (const std::exception&) {
     recording->GiveUp();
     throw;
@@ -111,19 +96,16 @@ Ref<Recording> Recording::Begin(Stream& stream, uint32_t mode, uint64_t pool_id)
 
 Recording::Branch& Recording::AddBranch(Stream& stream) {
   const auto branch = MakeRef<Branch>(*this, stream);
-  if (native() && (device().tables().graph.flags & POLYDEV_GRAPH_IDLE_FIRST) != 0 && !stream.lane())
-    Drain(*branch->real);
-  if (!stream.EnterLane(*branch))
+  if (!stream.StartCapturing(*branch))
     device().Fail(POLYDEV_INVALID_STATE, stream.id().Name(), " is in another capture already");
   try {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     RequireSound();
     branch->index = branches_.size();
-    branch->position.steps.resize(branch->index + 1);
-    branch->position.steps.back() = 1;
+    branch->position = Position::AtStartOf(branch->index);
     branches_.push_back(branch);
   } catch (const std::exception&) {
-    stream.LeaveLane();
+    stream.StopCapturing();
     throw;
   }
   return *branch;
@@ -140,53 +122,62 @@ void Recording::RequireSound() const {
 
 void Recording::Spoil(std::string_view why) {
   const char* call = ThisThread().call.load();
-  const std::lock_guard guard(lock_);
+  const LockGuard guard(lock_);
   if (!spoiled_by_) spoiled_by_ = Concat(call != nullptr ? call : "a call", ": ", why);
 }
 
 void Recording::Refuse(std::string_view why) {
-  if (ended_) RequireSound();
+  if (const LockGuard guard(lock_); ended_) RequireSound();
   Spoil(why);
   device().Fail(POLYDEV_INVALID_STATE, why, "; the capture is spoiled");
 }
 
-// The memory's earlier owner may have work in this capture, or still queued outside it.
-void Recording::Prepare(Branch& branch, Resource& resource) {
-  if (!resource.MustFollowHome(branch)) return;
-  const Ref<Marker> marker = resource.MarkerToFollow(branch);
-  if (marker && (marker->capture() == nullptr || marker->capture() == this))
-    Follow(*branch.stream, {.point = {marker}});
+void Recording::NoteAllocation(const MemoryRange& range) {
+  const LockGuard guard(lock_);
+  if (ended_) return;
+  inputs_.NoteAllocation(range, program_->nodes().operations().size());
+  program_->NoteBuffer();
 }
 
-// The capture's own buffers are not kept, so that it can reuse their memory. The pool keeps that.
-void Recording::NoteUse(Branch& branch, Resource& resource, uint64_t epoch) {
+void Recording::NoteRelease(const Resource& buffer) noexcept {
+  if (ended_ || generation_ != Generation()) return;
+  const LockGuard guard(lock_);
+  inputs_.NoteRelease(buffer);
+}
+
+void Recording::NoteUse(Branch& branch, Resource& resource) {
+  // The memory's earlier owner may have work in this capture, or still queued outside it.
+  if (resource.MustFollowHome(branch)) {
+    const Ref<Fence> fence = resource.FenceToFollow(branch);
+    if (fence && (fence->capture() == nullptr || fence->capture() == this))
+      Wait(branch, {fence}, Edge::kOrder);
+  }
+  const auto* origin = static_cast<const Recording*>(resource.allocated_in());
   {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     RequireSound();
-    if (std::ranges::count(branches_, resource.home(),
-                           [](const Ref<Branch>& one) -> const Queue* { return one.get(); }) == 0) {
+    if (origin != nullptr && origin != this && origin->pool_id_ == pool_id_) {
+      if (auto producer = origin->last_replay_.lock()) program_->DependOn(std::move(producer));
+    }
+    // A branch's own buffers are not kept, so that it can reuse their memory. The pool keeps that.
+    if (origin != this || resource.home() == nullptr) {
       program_->Keep(resource);
       return;
     }
   }
-  resource.RecordUse(branch, epoch);
+  resource.RecordUse(branch, Resource::kUntilRelease);
 }
 
-void Recording::Name(Lane& lane, Resource& resource) {
-  Prepare(static_cast<Branch&>(lane), resource);
-  NoteUse(static_cast<Branch&>(lane), resource, Resource::kUntilRelease);
-}
-
-void Recording::Add(Lane& lane, Operation& operation, std::span<const Access> accesses) {
-  auto& branch = static_cast<Branch&>(lane);
+void Recording::Add(Branch& branch, Operation& operation, std::span<const Access> accesses) {
   device().RequireUsable();
   for (const Access& access : accesses) {
-    if (access.range.resource != nullptr) Name(lane, *access.range.resource);
+    if (access.range.resource != nullptr) NoteUse(branch, *access.range.resource);
   }
+  if (const LockGuard guard(lock_); ended_ || spoiled_by_) RequireSound();
+  const RunsOn thread = operation.runs_on(branch.real->executor());
   if (native()) {
-    if (const std::lock_guard guard(lock_); ended_ || spoiled_by_) RequireSound();
     try {
-      operation.Run(*branch.real);
+      operation.Run(branch.real->executor());
     } catch (const Error& error) {
       const std::string why = Concat("the ", operation.is_kernel() ? "kernel " : "",
                                      operation.name(), " cannot be captured: ", error.what());
@@ -194,57 +185,46 @@ void Recording::Add(Lane& lane, Operation& operation, std::span<const Access> ac
       Fail(error.status(), why);
     }
   }
-  const std::lock_guard guard(lock_);
+  const LockGuard guard(lock_);
   RequireSound();
-  Position& position = branch.position;
-  std::vector<size_t> before(position.tails.size());
-  std::ranges::transform(position.tails, before.begin(), &Position::Tail::node);
-  position.tails.reserve(1);
-  const size_t node = program_->Add(operation, accesses, branch.stream->id().number, before);
-  position.tails.assign({{branch.index, ++position.steps[branch.index], node}});
+  has_native_work_ |= thread == RunsOn::kCaller;
+  inputs_.NoteAccesses(accesses);
+  branch.position.Pass(branch.index,
+                       program_->Add(operation, thread, accesses, branch.stream->id().number,
+                                     branch.position.LastNodes()));
 }
 
-Ref<Marker> Recording::Mark(Branch& branch) {
-  const std::lock_guard guard(lock_);
-  polydev_plugin_event* event = nullptr;
-  if (native() && !ended_ && !spoiled_by_) {
-    native_events_.emplace_back();
-    event = (native_events_.back() = NativeMarker::Record(device(), branch.real->handle(), 0))
-                ->handle();
-  }
-  return MakeRef<Point>(*this, branch.position, event);
+Ref<Fence> Recording::Mark(Branch& branch) {
+  const LockGuard guard(lock_);
+  polydev_plugin_event* event =
+      native() && !ended_ && !spoiled_by_ ? driver_->Record(branch.real->executor()) : nullptr;
+  return MakeRef<CapturedFence>(*this, branch.position, event);
 }
 
-void Recording::Follow(Stream& stream, const Recorded& record) {
-  Capture* source = record.point.marker->capture();
-  if (source == nullptr) {
-    const std::lock_guard guard(lock_);
-    RequireSound();
-    program_->Require(record);
-    return;
-  }
-  if (source != this) {
-    if (!record.point.marker->Done()) Spoil("a stream waited for an event of another capture");
-    source->Refuse("a stream of one capture cannot wait for an event of another");
-  }
-  if (const std::lock_guard guard(lock_); ended_ || spoiled_by_) RequireSound();
+void Recording::Join(Stream& stream, const EventRecord& record) {
+  if (const LockGuard guard(lock_); ended_ || spoiled_by_) RequireSound();
   if (&stream.device() != &device())
     Refuse("a stream of " + stream.device().Label() + " cannot join a capture on another device");
-  const Ref<Lane> lane = stream.lane();
-  Wait(lane ? static_cast<Branch&>(*lane) : AddBranch(stream),
-       static_cast<const Point&>(*record.point.marker));
+  if (native()) PrepareForDriver(stream.UsableQueue());
+  Wait(AddBranch(stream), record, Edge::kData);
 }
 
-void Recording::Wait(Branch& branch, const Point& point) {
+void Recording::Wait(Branch& branch, const EventRecord& record, Edge edge) {
+  Capture* source = record.fence->capture();
+  if (source != nullptr && source != this) {
+    if (!record.fence->Done()) Spoil("a stream waited for an event of another capture");
+    source->Refuse("a stream of one capture cannot wait for an event of another");
+  }
   try {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     RequireSound();
-    if (native())
-      device().Check(device().tables().stream.stream_wait_event(
-                         device().handle(), branch.real->handle(), point.handle()),
-                     "stream_wait_event");
-    branch.captured = true;
-    branch.position.Merge(point.position);
+    if (source == nullptr) {
+      program_->Require(record, edge);
+      return;
+    }
+    if (native()) driver_->Wait(branch.real->executor(), record.fence->handle());
+    branch.joined_in_driver = true;
+    branch.position.Merge(static_cast<const CapturedFence&>(*record.fence).position);
   } catch (const std::exception& error) {
     Spoil(error.what());
     throw;
@@ -254,7 +234,7 @@ void Recording::Wait(Branch& branch, const Point& point) {
 std::optional<std::string> Recording::FindFault() const {
   if (spoiled_by_) return "the capture was spoiled by " + *spoiled_by_;
   for (const Ref<Branch>& branch : branches_) {
-    if (branches_[0]->position.StepsOf(branch->index) == branch->position.steps[branch->index])
+    if (branches_[0]->position.StepsOf(branch->index) == branch->position.StepsOf(branch->index))
       continue;
     return Concat(branch->stream->id().Name(), " has not joined: before the end, ",
                   branches_[0]->stream->id().Name(),
@@ -263,52 +243,56 @@ std::optional<std::string> Recording::FindFault() const {
   return std::nullopt;
 }
 
-void Recording::EndNatively(bool keep) {
-  Device& owner = device();
-  polydev_plugin_stream* first = branches_[0]->real->handle();
-  // What a framework has launched on the others since they joined is part of the graph too.
-  std::exception_ptr failure;
-  for (const Ref<Branch>& branch : std::span(branches_).subspan(1)) {
-    if (!branch->captured) continue;
-    try {
-      native_events_.emplace_back();
-      native_events_.back() = NativeMarker::Record(owner, branch->real->handle(), 0);
-      owner.Check(owner.tables().stream.stream_wait_event(owner.handle(), first,
-                                                          native_events_.back()->handle()),
-                  "stream_wait_event");
-    } catch (const std::exception&) {
-      if (!failure) failure = std::current_exception();
-    }
+bool Recording::PreserveInputs() {
+  std::vector<Inputs::Input> inputs;
+  {
+    const LockGuard guard(lock_);
+    // A driver's graph may hold the program's own launches, which we can neither see nor repeat.
+    const auto is_exposed = [](const Ref<Branch>& branch) {
+      return NativeExecutor::Of(branch->real->executor())->exposed();
+    };
+    if (native() && (has_native_work_ || std::ranges::any_of(branches_, is_exposed))) return false;
+    inputs = inputs_.Endangered();
   }
-  polydev_plugin_graph* graph = nullptr;
-  const polydev_status status =
-      owner.tables().graph.capture_end(owner.handle(), first, keep && !failure ? &graph : nullptr);
-  if (failure) std::rethrow_exception(failure);
-  owner.Check(status, "capture_end");
-  if (keep && graph == nullptr)
-    owner.Fail(POLYDEV_FAILED, "the hook capture_end gave a NULL graph");
-  program_->set_native(graph);
+  if (inputs.empty()) return false;
+  std::vector<Ref<Buffer>> shadows;
+  shadows.reserve(inputs.size());
+  for (const Inputs::Input& input : inputs)
+    shadows.push_back(AllocateIdle({.device = device(), .bytes = input.range.size}));
+  const LockGuard guard(lock_);
+  program_->Preserve(inputs, shadows);
+  return true;
 }
 
-void Recording::Stop(bool keep) {
-  std::exception_ptr failure;
-  std::vector<Ref<Branch>> branches;
-  std::vector<Ref<Marker>> native_events;
+void Recording::Stop(Ending ending) {
   const bool forked = generation_ != Generation();
+  const bool ends_in_driver = driver_ && driver_->begun() && !forked && !Exiting();
+  std::vector<Ref<Branch>> branches;
   {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     if (ended_) return;
-    try {
-      if (begun_natively_ && !forked && !Exiting()) EndNatively(keep);
-    } catch (const std::exception&) {
-      failure = std::current_exception();
-    }
     ended_ = true;
     branches.swap(branches_);
-    native_events.swap(native_events_);
+    inputs_ = {};
   }
+  std::exception_ptr failure;
+  try {
+    if (ends_in_driver) {
+      std::vector<Executor*> others;
+      for (const Ref<Branch>& branch : std::span(branches).subspan(1)) {
+        if (branch->joined_in_driver) others.push_back(&branch->real->executor());
+      }
+      program_->set_native(driver_->End(others, ending == Ending::kKeep));
+      if (ending == Ending::kCaptureAgain) {
+        const Turns turns(program_->sequencers());  // A group's library takes one call at a time.
+        program_->set_native(driver_->CaptureAgain(program_->schedule()));
+      }
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  for (const Ref<Branch>& branch : branches) branch->stream->StopCapturing();
   Unregister();
-  for (const Ref<Branch>& branch : branches) branch->stream->LeaveLane();
   for (const Ref<Branch>& branch : branches) {
     if (!forked) {
       branch->Close();
@@ -318,8 +302,7 @@ void Recording::Stop(bool keep) {
     branch->real = {};
     branch->KeepStage({});
   }
-  native_events.clear();
-  frees_paused_.reset();
+  driver_.reset();
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -328,9 +311,9 @@ Ref<Program> Recording::End() {
     if (generation_ != Generation())
       device().Fail(POLYDEV_USED_AFTER_FORK, "the capture began before the process was forked");
     device().RequireUsable();
-    if (const std::lock_guard guard(lock_); const auto fault = FindFault())
+    if (const LockGuard guard(lock_); const auto fault = FindFault())
       device().Fail(POLYDEV_INVALID_STATE, *fault, "; the graph is empty");
-    Stop(true);
+    Stop(PreserveInputs() ? Ending::kCaptureAgain : Ending::kKeep);
   } catch (const std::exception&) {
     GiveUp();
     throw;
@@ -340,7 +323,7 @@ Ref<Program> Recording::End() {
 
 void Recording::GiveUp() noexcept {
   try {
-    Stop(false);
+    Stop(Ending::kDiscard);
   } catch (const std::exception& error) {
     Log(POLYDEV_LOG_INFO, "giving up a capture: ", error.what());
   }

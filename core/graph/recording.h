@@ -1,84 +1,84 @@
-// A capture. It always notes the operations and their order; with the graph table it also hands
-// each to the driver's capture, and replays are then the driver's.
+// A capture under way.
 //
-// Its lock comes after any queue's, so under it no queue is called and nothing is released.
+// A recording always notes the operations and their order in a Program. On a device with the graph
+// table it also hands each operation to the driver's capture, and the replays are then the
+// driver's. A call that cannot be captured spoils the recording, which then takes no more and fails
+// at its end.
 #ifndef POLYDEV_CORE_GRAPH_RECORDING_H_
 #define POLYDEV_CORE_GRAPH_RECORDING_H_
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include "core/device/frees.h"
+
+#include "core/graph/inputs.h"
+#include "core/graph/native_capture.h"
 #include "core/graph/program.h"
-#include "core/stream/capture.h"
+#include "core/stream/capture/capture.h"
 
 namespace polydev::core {
 
+// Thread-safe. Lock order: any queue's, then this one's. So under this lock no queue is called, and
+// nothing is released.
 class Recording final : public Capture {
  public:
   static Ref<Recording> Begin(Stream& stream, uint32_t mode, uint64_t pool_id);
 
-  // Both end it, also if the first throws.
+  // Both end the capture, even if End throws.
   Ref<Program> End();
   void GiveUp() noexcept;
 
+  bool ended() const override { return ended_; }
   uint64_t pool_id() const override { return pool_id_; }
-  void Add(Lane& lane, Operation& operation, std::span<const Access> accesses) override;
-  void Name(Lane& lane, Resource& resource) override;
-  void Follow(Stream& stream, const Recorded& record) override;
+  void NoteAllocation(const MemoryRange& range) override;
+  void NoteRelease(const Resource& buffer) noexcept override;
+  void Join(Stream& stream, const EventRecord& record) override;
   [[noreturn]] void Refuse(std::string_view why) override;
 
   // Calls `use` with the program's prelude, under the lock.
   template <class Use>
   auto WithPrelude(const Use& use) {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     RequireSound();
     return use(program_->prelude());
   }
 
  private:
-  // How far each branch has come before some point, and the nodes that come right before it.
-  struct Position {
-    struct Tail {
-      size_t branch;
-      uint64_t step;
-      size_t node;
-    };
-
-    uint64_t StepsOf(size_t branch) const { return branch < steps.size() ? steps[branch] : 0; }
-    void Merge(const Position& other);
-
-    std::vector<uint64_t> steps;  // Joining the capture is a branch's first.
-    std::vector<Tail> tails;
-  };
   class Branch;
-  class Point;
+  class CapturedFence;
 
   Recording(Device& device, uint32_t mode, uint64_t pool_id);
 
   Branch& AddBranch(Stream& stream);
-  void Prepare(Branch& branch, Resource& resource);
-  void NoteUse(Branch& branch, Resource& resource, uint64_t epoch);
-  void Wait(Branch& branch, const Point& point);
-  Ref<Marker> Mark(Branch& branch);
-  void Spoil(std::string_view why);
-  void Stop(bool keep);
+  // A branch's calls.
+  void Add(Branch& branch, Operation& operation, std::span<const Access> accesses);
+  void NoteUse(Branch& branch, Resource& resource);
+  void Wait(Branch& branch, const EventRecord& record, Edge edge);
+  Ref<Fence> Mark(Branch& branch);
 
-  // These need the lock.
-  void RequireSound() const;
-  std::optional<std::string> FindFault() const;
-  void EndNatively(bool keep);
+  void Spoil(std::string_view why);
+  // Returns whether the program's schedule now differs from what the driver has captured.
+  bool PreserveInputs();
+  enum class Ending : uint8_t { kDiscard, kKeep, kCaptureAgain };
+  void Stop(Ending ending);
+
+  // Throws if the capture has ended or is spoiled.
+  void RequireSound() const REQUIRES(lock_);
+  std::optional<std::string> FindFault() const REQUIRES(lock_);
 
   const uint32_t generation_ = Generation();
-  Lock lock_;
-  Ref<Program> program_;
+  Ref<Program> program_;  // The lock guards the program until the capture has ended.
   const uint64_t pool_id_;
-  std::vector<Ref<Branch>> branches_;  // The first began it.
-  std::vector<Ref<Marker>> native_events_;
-  std::optional<FreesPaused> frees_paused_;
-  bool begun_natively_ = false;
-  std::optional<std::string> spoiled_by_;
+  // The program's. It is weak since buffers keep a recording, which must then keep no event.
+  const std::weak_ptr<LastReplay> last_replay_;
+  Lock lock_;
+  std::vector<Ref<Branch>> branches_ GUARDED_BY(lock_);  // The first began the capture.
+  std::optional<NativeCapture> driver_;                  // Guarded like the program.
+  Inputs inputs_ GUARDED_BY(lock_);
+  bool has_native_work_ GUARDED_BY(lock_) = false;
+  std::optional<std::string> spoiled_by_ GUARDED_BY(lock_);
   std::atomic<bool> ended_ = false;
 };
 

@@ -1,13 +1,14 @@
 // The memory of one graph, or of all graphs that were captured with the same pool id.
 //
 // Graphs that share a pool may keep their scratch at the same addresses, so their replays must not
-// overlap. This class therefore also makes those replays take turns.
+// overlap. The pool's sequencer makes those replays take turns.
 #ifndef POLYDEV_CORE_GRAPH_SHARED_POOL_H_
 #define POLYDEV_CORE_GRAPH_SHARED_POOL_H_
 
 #include <memory>
+
 #include "core/memory/allocation.h"
-#include "core/stream/turns.h"
+#include "core/stream/sequencer.h"
 
 namespace polydev::core {
 
@@ -19,24 +20,11 @@ class SharedPool {
   explicit SharedPool(Device& device) : memory_(MakeRef<Pool>(device)) {}
 
   const Pool& memory() const { return *memory_; }
-
-  // Has `replay` queue its work on the stream, behind the pool's earlier replays.
-  template <class Replay>
-  void InTurn(Stream& stream, const Replay& replay) {
-    const std::lock_guard guard(turns_.lock());
-    turns_.Enter(stream);
-    try {
-      replay();
-    } catch (const std::exception&) {
-      turns_.Leave(stream);  // A part of the replay may have been queued.
-      throw;
-    }
-    turns_.Leave(stream);
-  }
+  Sequencer& sequencer() { return sequencer_; }
 
  private:
   const Ref<Pool> memory_;
-  Turns turns_;
+  Sequencer sequencer_;
 };
 
 }  // namespace polydev::core

@@ -19,7 +19,7 @@ void Arguments::Add(const polydev_arg& arg) {
     Fail(POLYDEV_INVALID_ARGUMENT, "its kind is ", arg.kind, " and `reserved` is ", arg.reserved,
          "; expected a POLYDEV_ARG_* and 0");
   }
-  const Range range = Locate(ToPointer(arg.at), arg.bytes, "it");
+  const MemoryRange range = Locate(ToPointer(arg.at), arg.bytes, "it");
   if (arg.kind != POLYDEV_ARG_VALUE) {
     if (range.size != 0) accesses_[access_count_++] = {range, arg.kind};
     args_[count_++] = {.kind = arg.kind, .size = range.size, .address = range.address};

@@ -10,7 +10,7 @@
 #include <span>
 
 #include "core/memory/buffer.h"
-#include "core/stream/operation.h"
+#include "core/stream/queue/operation.h"
 
 namespace polydev::core {
 
@@ -26,7 +26,7 @@ class Arguments {
   std::span<const polydev_plugin_arg> for_plugin() const { return {args_.data(), count_}; }
   size_t value_bytes() const { return value_bytes_; }
 
-  // Of the arguments that are memory and not empty, and whatever AddUse added.
+  // One access for each argument that is memory and not empty, and for whatever AddUse has added.
   std::span<const Access> accesses() const { return {accesses_.data(), access_count_}; }
 
   // Adds one object that is no memory.

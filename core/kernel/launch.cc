@@ -10,7 +10,8 @@
 namespace polydev::core {
 namespace {
 
-// Stored, it is followed by its arguments and then by their values.
+// One launch of a kernel. In a worker's or a graph's storage, the object is followed by its
+// arguments and then by their values.
 class LaunchOperation final : public Operation {
  public:
   LaunchOperation(const Kernel& kernel, const polydev_grid& grid,
@@ -19,11 +20,18 @@ class LaunchOperation final : public Operation {
 
   const char* name() const override { return kernel_.name().c_str(); }
   bool is_kernel() const override { return true; }
+  // A value that is large enough may be a pointer into the program's memory.
+  bool borrows() const override {
+    return kernel_.device().host_accessible() &&
+           std::ranges::any_of(args_, [](const polydev_plugin_arg& arg) {
+             return arg.kind == POLYDEV_ARG_VALUE && arg.size >= sizeof(void*);
+           });
+  }
 
-  void Run(Queue& queue) override {
-    Device& device = queue.device();
+  void Run(Executor& executor) override {
+    Device& device = executor.device();
     const polydev_status status =
-        device.tables().kernel.launch(device.handle(), queue.handle(), kernel_.handle(), &grid_,
+        device.tables().kernel.launch(device.handle(), executor.handle(), kernel_.handle(), &grid_,
                                       args_.data(), static_cast<uint32_t>(args_.size()), 0);
     if (status != POLYDEV_OK)
       throw device.Failure(status, "the launch of " + Quote(kernel_.name()));

@@ -8,11 +8,12 @@
 
 #include "core/base/ref.h"
 #include "core/device/device.h"
-#include "core/stream/resource.h"
+#include "core/stream/queue/resource.h"
 #include "core/validate/handles.h"
 
 namespace polydev::core {
 
+// Code that a plugin has loaded on one device. It is unloaded with its last reference.
 class Module final : public RefCounted, public Quarantined {
  public:
   Module(Device& device, const std::string& format, std::span<const std::byte> image);
@@ -27,7 +28,8 @@ class Module final : public RefCounted, public Quarantined {
   polydev_plugin_module* handle_ = nullptr;
 };
 
-// Launches record their use of it, so its module stays loaded until they have ended.
+// One function of a module. Launches record their use of the kernel, so the module stays loaded
+// until they have ended.
 class Kernel final : public Resource, public Quarantined {
  public:
   Kernel(Module& module, std::string name);

@@ -21,17 +21,20 @@ class NativeWork final : public PlainOperation<NativeWork> {
   explicit NativeWork(Ref<NativeCall> call) : call_(std::move(call)) {}
 
   const char* name() const override { return "native work"; }
+  RunsOn runs_on(Executor& /*executor*/) const override { return RunsOn::kCaller; }
+  bool borrows() const override { return true; }
 
-  void Run(Queue& queue) override {
-    Device& device = queue.device();
+  void Run(Executor& executor) override {
+    Device& device = executor.device();
     const polydev_interop_table& interop = device.tables().interop;
     Attempt attempt = {*this};
-    if (queue.handle() != nullptr)
-      device.Check(interop.native_stream(device.handle(), queue.handle(), &attempt.native_stream),
-                   "native_stream");
+    if (executor.handle() != nullptr)
+      device.Check(
+          interop.native_stream(device.handle(), executor.handle(), &attempt.native_stream),
+          "native_stream");
     const polydev_status status =
         Has(interop) ? interop.with_device(device.handle(), Invoke, &attempt) : Invoke(&attempt);
-    queue.Keep(call_);
+    executor.Keep(call_);
     if (attempt.failure) device.Fail(attempt.failure->status(), attempt.failure->what());
     device.Check(status, "with_device");
   }
@@ -68,12 +71,11 @@ void CallNative(Stream& stream, polydev_native_function function, CallbackData d
   }
   if (Has(stream.device().tables().stream)) {
     RequireNativeStreams(stream.device());
-    if (Validating() && !stream.lane())
-      stream.Native();  // Tells the validator which stream that is.
+    stream.IdentifyNative();
   }
   const auto call = MakeRef<NativeCall>(function, std::move(data));
   stream.Submit(NativeWork(call), arguments.accesses());
-  if (Validating()) call->data.set_released_after(NotesOf(stream.id()).precedence);
+  call->data.set_released_after(WorkOn(stream.id()));
 }
 
 void* NativeContext(Device& device) {

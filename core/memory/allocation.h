@@ -11,6 +11,8 @@
 
 namespace polydev::core {
 
+// A private part of a device's allocator. What is released into a pool serves only that pool, until
+// the pool itself is released.
 class Pool final : public RefCounted, public Quarantined {
  public:
   explicit Pool(Device& device);

@@ -20,7 +20,7 @@ Ref<Buffer> Buffer::Empty(Device& device, uint32_t flags) {
 
 class Buffer::ViewOf final : public Buffer {
  public:
-  ViewOf(const Buffer& whole, const Range& part)
+  ViewOf(const Buffer& whole, const MemoryRange& part)
       : Buffer(whole.device_, whole.flags_, part.address, part.size), owner_(part.resource) {
     range_.resource = part.resource;
   }
@@ -33,7 +33,7 @@ Ref<Buffer> Buffer::View(uint64_t offset, uint64_t bytes) {
   return MakeRef<ViewOf>(*this, Part(offset, bytes, "the view"));
 }
 
-Range Buffer::Part(uint64_t offset, uint64_t bytes, const char* what) const {
+MemoryRange Buffer::Part(uint64_t offset, uint64_t bytes, const char* what) const {
   if (!Contains(offset, bytes)) {
     device_.Fail(POLYDEV_INVALID_ARGUMENT, what, " is out of bounds: ", Count(bytes, "byte"),
                  " at offset ", offset, ", in a buffer of ", Count(range_.size, "byte"));
@@ -41,8 +41,8 @@ Range Buffer::Part(uint64_t offset, uint64_t bytes, const char* what) const {
   return {range_.device, range_.address + offset, bytes, range_.resource};
 }
 
-Range Locate(Pointer pointer, uint64_t bytes, const char* what) {
-  Range range = {nullptr, pointer.offset, bytes, nullptr};
+MemoryRange Locate(Pointer pointer, uint64_t bytes, const char* what) {
+  MemoryRange range = {nullptr, pointer.offset, bytes, nullptr};
   if (pointer.buffer != nullptr) {
     pointer.buffer->device().RequireUsable();
     range = pointer.buffer->Part(pointer.offset, bytes, what);

@@ -9,14 +9,16 @@
 #include <polydev/memory.h>
 #include "core/base/ref.h"
 #include "core/device/device.h"
-#include "core/stream/observation.h"
-#include "core/stream/operation.h"
-#include "core/stream/resource.h"
+#include "core/stream/observation/observation.h"
+#include "core/stream/queue/operation.h"
+#include "core/stream/queue/resource.h"
 #include "core/validate/handles.h"
 
 namespace polydev::core {
 
-// A subclass that owns memory gives it up when it is destroyed, after the work that uses it.
+// A range of one device's memory, or of host memory that was made for a device. The subclasses say
+// who owns the memory: the allocator, the caller, or the buffer that a view looks into. One that
+// owns its memory gives it up when it is destroyed, which is after all queued work that uses it.
 class Buffer : public Resource, public Quarantined {
  public:
   // The buffer that spans all of a device's addresses.
@@ -30,17 +32,17 @@ class Buffer : public Resource, public Quarantined {
   Device& device() const { return device_; }
   uint32_t flags() const { return flags_; }  // As in polydev_buffer_info.
   bool pinned() const { return (flags_ & POLYDEV_BUFFER_PINNED) != 0; }
-  const Range& range() const { return range_; }
+  const MemoryRange& range() const { return range_; }
 
   bool Contains(uint64_t offset, uint64_t bytes) const {
     return offset <= range_.size && bytes <= range_.size - offset;
   }
 
   // `what` names the part in the error if it is out of bounds.
-  Range Part(uint64_t offset, uint64_t bytes, const char* what) const;
+  MemoryRange Part(uint64_t offset, uint64_t bytes, const char* what) const;
 
  protected:
-  // For the last two, see Resource.
+  // Resource explains `home` and `inherited_epoch`.
   Buffer(Device& device, uint32_t flags, uint64_t address, uint64_t bytes, Queue* home = nullptr,
          uint64_t inherited_epoch = 0)
       : Resource(home, inherited_epoch),
@@ -53,7 +55,7 @@ class Buffer : public Resource, public Quarantined {
 
   const uint8_t flags_;  // First, where it fits into Resource's padding.
   Device& device_;
-  Range range_;
+  MemoryRange range_;
 };
 
 // What polydev_pointer is to a caller.
@@ -63,10 +65,10 @@ struct Pointer {
 };
 
 // Checks the bounds, and that the memory's device is usable. `what` names it in the error.
-Range Locate(Pointer pointer, uint64_t bytes, const char* what);
+MemoryRange Locate(Pointer pointer, uint64_t bytes, const char* what);
 
-// The same without an error, for `bytes` above 0. After false, only Locate can tell.
-[[gnu::always_inline]] inline bool TryLocate(Pointer pointer, uint64_t bytes, Range& range) {
+// The fast form of Locate, for `bytes` above 0. If it returns false, call Locate for the answer.
+[[gnu::always_inline]] inline bool TryLocate(Pointer pointer, uint64_t bytes, MemoryRange& range) {
   range = {nullptr, pointer.offset, bytes, nullptr};
   if (const Buffer* buffer = pointer.buffer) {
     if (!buffer->device().KnownUsable() || !buffer->Contains(pointer.offset, bytes)) [[unlikely]]
@@ -89,7 +91,7 @@ class Scratch final : public Resource {
   }
 
   std::byte* data() const { return bytes_.get(); }
-  Range range() { return {nullptr, reinterpret_cast<uint64_t>(data()), size_, this}; }
+  MemoryRange range() { return {nullptr, reinterpret_cast<uint64_t>(data()), size_, this}; }
 
  private:
   ~Scratch() override { ObserveFree(range()); }

@@ -14,39 +14,41 @@ namespace {
 constexpr uint64_t kStageBytes = uint64_t{4} << 20;
 
 // The range as `copier` can see it: another device's memory may be ordinary host memory.
-Range AsSeenBy(const Device* copier, Range range) {
+MemoryRange AsSeenBy(const Device* copier, MemoryRange range) {
   if (range.device != nullptr && range.device != copier && range.device->host_accessible())
     range.device = nullptr;
   return range;
 }
 
+// A copy between two devices that can reach each other.
 class PeerCopy final : public PlainOperation<PeerCopy> {
  public:
-  PeerCopy(const Range& destination, const Range& source)
+  PeerCopy(const MemoryRange& destination, const MemoryRange& source)
       : destination_(destination), source_(source) {}
 
   const char* name() const override { return "peer copy"; }
-  void Run(Queue& queue) override {
-    CopyWithPeer(queue.device(), queue.handle(), destination_, source_);
+  void Run(Executor& executor) override {
+    CopyWithPeer(executor.device(), executor.handle(), destination_, source_);
   }
 
  private:
-  Range destination_;
-  Range source_;
+  MemoryRange destination_;
+  MemoryRange source_;
 };
 
 // A copy that the stream's own device cannot make. The host makes it, with blocking hooks.
 class StagedCopy final : public PlainOperation<StagedCopy> {
  public:
-  StagedCopy(const Range& destination, const Range& source)
+  StagedCopy(const MemoryRange& destination, const MemoryRange& source)
       : destination_(destination), source_(source) {}
 
   const char* name() const override { return "staged copy"; }
+  RunsOn runs_on(Executor& /*executor*/) const override { return RunsOn::kWorker; }
 
-  void Run(Queue& queue) override {
-    if (!queue.CatchUp()) return;
-    const Range to = AsSeenBy(nullptr, destination_);
-    const Range from = AsSeenBy(nullptr, source_);
+  void Run(Executor& executor) override {
+    if (!executor.WaitOnHost()) return;
+    const MemoryRange to = AsSeenBy(nullptr, destination_);
+    const MemoryRange from = AsSeenBy(nullptr, source_);
     if (to.device == nullptr || from.device == nullptr || to.device == from.device) {
       CopyNow(to, from);
     } else if (CanReachPeer(*to.device, *from.device)) {
@@ -58,7 +60,7 @@ class StagedCopy final : public PlainOperation<StagedCopy> {
   }
 
  private:
-  static void CopyNow(const Range& to, const Range& from) {
+  static void CopyNow(const MemoryRange& to, const MemoryRange& from) {
     Device* device = to.device != nullptr ? to.device : from.device;
     if (device == nullptr) {
       std::memcpy(HostAddress(to.address), HostAddress(from.address), from.size);
@@ -68,26 +70,26 @@ class StagedCopy final : public PlainOperation<StagedCopy> {
     DirectCopy(to, from).RunOn(*device, nullptr);
   }
 
-  static void Stage(const Range& to, const Range& from) {
+  static void Stage(const MemoryRange& to, const MemoryRange& from) {
     const auto stage = MakeRef<Scratch>(std::min(from.size, kStageBytes));
     for (uint64_t offset = 0; offset < from.size; offset += kStageBytes) {
       if (Exiting()) FailExiting();
       const uint64_t bytes = std::min(from.size - offset, kStageBytes);
-      const Range host = {nullptr, stage->range().address, bytes};
+      const MemoryRange host = {nullptr, stage->range().address, bytes};
       CopyNow(host, {from.device, from.address + offset, bytes});
       CopyNow({to.device, to.address + offset, bytes}, host);
     }
   }
 
-  Range destination_;
-  Range source_;
+  MemoryRange destination_;
+  MemoryRange source_;
 };
 
-void SubmitCopy(Stream& stream, const Range& to, const Range& from) {
+void SubmitCopy(Stream& stream, const MemoryRange& to, const MemoryRange& from) {
   Device& device = stream.device();
   const auto accesses = CopyAccesses(to, from);
-  const Range seen_to = AsSeenBy(&device, to);
-  const Range seen_from = AsSeenBy(&device, from);
+  const MemoryRange seen_to = AsSeenBy(&device, to);
+  const MemoryRange seen_from = AsSeenBy(&device, from);
   const bool between_devices =
       to.device != nullptr && from.device != nullptr && to.device != from.device;
   if (between_devices && (to.device == &device || from.device == &device) &&
@@ -100,7 +102,8 @@ void SubmitCopy(Stream& stream, const Range& to, const Range& from) {
   }
 }
 
-void SubmitSnapshot(Stream& stream, const Range& to, const Range& from) {
+// Reads the source now, so that the caller may change it as soon as the call returns.
+void SubmitSnapshot(Stream& stream, const MemoryRange& to, const MemoryRange& from) {
   if (from.device != nullptr) {
     from.device->Fail(POLYDEV_INVALID_ARGUMENT,
                       "POLYDEV_COPY_READ_NOW needs a source in host memory");
@@ -124,8 +127,8 @@ Device& DeviceConcerned(Pointer destination, Pointer source) {
 
 void CopyByAnyRoute(Stream* stream, Pointer destination, Pointer source, uint64_t bytes,
                     bool read_now) {
-  const Range to = Locate(destination, bytes, "the destination");
-  const Range from = Locate(source, bytes, "the source");
+  const MemoryRange to = Locate(destination, bytes, "the destination");
+  const MemoryRange from = Locate(source, bytes, "the source");
   if (bytes == 0) return;
   if (stream == nullptr) stream = &CurrentStream(DeviceConcerned(destination, source));
   if (read_now) {

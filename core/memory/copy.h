@@ -15,20 +15,20 @@ namespace polydev::core {
 class DirectCopy final : public PlainOperation<DirectCopy> {
  public:
   // Each side must be on the device or on the host. Only the host copies from host to host.
-  static bool Suits(const Device& device, const Range& to, const Range& from) {
+  static bool Suits(const Device& device, const MemoryRange& to, const MemoryRange& from) {
     if (to.device == &device) return from.device == &device || from.device == nullptr;
     return to.device == nullptr &&
            (from.device == &device || (from.device == nullptr && device.is_host()));
   }
 
-  DirectCopy(const Range& to, const Range& from)
+  DirectCopy(const MemoryRange& to, const MemoryRange& from)
       : to_(to.address), from_(from.address), bytes_(from.size) {
     if (to.device != from.device)
       flags_ = from.device == nullptr ? POLYDEV_COPY_FROM_HOST : POLYDEV_COPY_TO_HOST;
   }
 
   const char* name() const override { return "copy"; }
-  void Run(Queue& queue) override { RunOn(queue.device(), queue.handle()); }
+  void Run(Executor& executor) override { RunOn(executor.device(), executor.handle()); }
 
   void RunOn(Device& device, polydev_plugin_stream* stream) const {
     device.Check(device.hooks().copy(device.handle(), stream, to_, from_, bytes_, flags_), "copy");
@@ -41,7 +41,7 @@ class DirectCopy final : public PlainOperation<DirectCopy> {
   uint32_t flags_ = 0;
 };
 
-inline std::array<Access, 2> CopyAccesses(const Range& to, const Range& from) {
+inline std::array<Access, 2> CopyAccesses(const MemoryRange& to, const MemoryRange& from) {
   return {{{to, POLYDEV_ARG_WRITE}, {from, POLYDEV_ARG_READ}}};
 }
 
@@ -49,13 +49,14 @@ inline std::array<Access, 2> CopyAccesses(const Range& to, const Range& from) {
 void CopyByAnyRoute(Stream* stream, Pointer destination, Pointer source, uint64_t bytes,
                     bool read_now);
 
-// The same, with the commonest route inlined into the caller. It leaves every error to the other,
-// and its ranges are not const, since either would keep GCC from holding them in registers.
+// Like CopyByAnyRoute, with the commonest route inlined into the caller. It reports no error
+// itself, and its ranges are not const, since either would keep GCC from holding the ranges in
+// registers.
 [[gnu::always_inline]] inline void Copy(const ThreadState& thread, Stream* stream,
                                         Pointer destination, Pointer source, uint64_t bytes,
                                         bool read_now) {
-  Range to;
-  Range from;
+  MemoryRange to;
+  MemoryRange from;
   if (!read_now && bytes != 0 && TryLocate(destination, bytes, to) &&
       TryLocate(source, bytes, from) && !Overlap(to, from)) [[likely]] {
     if (stream == nullptr) {

@@ -33,9 +33,10 @@ struct Pattern {
   uint32_t period = kLargestPattern;  // The shortest size that repeats to the same bytes.
 };
 
+// A fill by the plugin's own hook.
 class NativeFill final : public PlainOperation<NativeFill> {
  public:
-  NativeFill(const Range& range, const Pattern& pattern, uint32_t pattern_size)
+  NativeFill(const MemoryRange& range, const Pattern& pattern, uint32_t pattern_size)
       : address_(range.address),
         bytes_(range.size),
         pattern_(pattern.bytes),
@@ -43,9 +44,9 @@ class NativeFill final : public PlainOperation<NativeFill> {
 
   const char* name() const override { return "fill"; }
 
-  void Run(Queue& queue) override {
-    Device& device = queue.device();
-    device.Check(device.tables().fill.fill(device.handle(), queue.handle(), address_, bytes_,
+  void Run(Executor& executor) override {
+    Device& device = executor.device();
+    device.Check(device.tables().fill.fill(device.handle(), executor.handle(), address_, bytes_,
                                            pattern_.data(), pattern_size_, 0),
                  "fill");
   }
@@ -57,49 +58,52 @@ class NativeFill final : public PlainOperation<NativeFill> {
   uint32_t pattern_size_;
 };
 
+// A fill of host memory on a stream whose device cannot reach that memory.
 class HostFill final : public PlainOperation<HostFill> {
  public:
-  HostFill(const Range& range, const Pattern& pattern) : range_(range), pattern_(pattern) {}
+  HostFill(const MemoryRange& range, const Pattern& pattern) : range_(range), pattern_(pattern) {}
 
   const char* name() const override { return "fill"; }
+  RunsOn runs_on(Executor& /*executor*/) const override { return RunsOn::kWorker; }
 
-  void Run(Queue& queue) override {
-    if (queue.CatchUp())
+  void Run(Executor& executor) override {
+    if (executor.WaitOnHost())
       pattern_.Write(static_cast<std::byte*>(HostAddress(range_.address)), range_.size);
   }
 
  private:
-  Range range_;
+  MemoryRange range_;
   Pattern pattern_;
 };
 
 // Uploads a seed, then doubles it on the device.
 class StagedFill final : public PlainOperation<StagedFill> {
  public:
-  StagedFill(const Range& range, const Range& seed) : range_(range), seed_(seed) {}
+  StagedFill(const MemoryRange& range, const MemoryRange& seed) : range_(range), seed_(seed) {}
 
   const char* name() const override { return "fill"; }
 
-  void Run(Queue& queue) override {
-    Device& device = queue.device();
+  void Run(Executor& executor) override {
+    Device& device = executor.device();
     const auto copy = [&](uint64_t offset, uint64_t source, uint64_t bytes, uint32_t flags) {
-      device.Check(device.hooks().copy(device.handle(), queue.handle(), range_.address + offset,
+      device.Check(device.hooks().copy(device.handle(), executor.handle(), range_.address + offset,
                                        source, bytes, flags),
                    "copy");
     };
     copy(0, seed_.address, seed_.size, POLYDEV_COPY_FROM_HOST);
-    for (uint64_t filled = seed_.size; filled < range_.size; filled *= 2) {
-      copy(filled, range_.address, std::min(filled, range_.size - filled), 0);
-    }
+    executor.AfterCommit([&] {
+      for (uint64_t filled = seed_.size; filled < range_.size; filled *= 2)
+        copy(filled, range_.address, std::min(filled, range_.size - filled), 0);
+    });
   }
 
  private:
-  Range range_;
-  Range seed_;
+  MemoryRange range_;
+  MemoryRange seed_;
 };
 
 // A pattern size with which the device's own fill gives the same bytes, or 0.
-uint32_t NativePatternSize(const Device& device, const Range& range, const Pattern& pattern) {
+uint32_t NativePatternSize(const Device& device, const MemoryRange& range, const Pattern& pattern) {
   if (range.device == nullptr && !device.is_host()) return 0;
   for (uint32_t size = pattern.period; size <= kLargestPattern; size *= 2) {
     if ((device.tables().fill.pattern_sizes & size) != 0 &&
@@ -109,7 +113,7 @@ uint32_t NativePatternSize(const Device& device, const Range& range, const Patte
   return 0;
 }
 
-void SubmitFill(Stream& stream, const Range& range, const Pattern& pattern) {
+void SubmitFill(Stream& stream, const MemoryRange& range, const Pattern& pattern) {
   const Access write = {range, POLYDEV_ARG_WRITE};
   if (const uint32_t size = NativePatternSize(stream.device(), range, pattern); size != 0) {
     stream.Submit(NativeFill(range, pattern, size), std::array{write});
@@ -130,7 +134,7 @@ void Fill(Stream* stream, Pointer destination, uint64_t bytes, std::span<const s
     Fail(POLYDEV_INVALID_ARGUMENT, "the pattern has ", Count(pattern.size(), "byte"),
          "; expected 1, 2, 4, 8 or 16");
   }
-  const Range range = Locate(destination, bytes, "the destination");
+  const MemoryRange range = Locate(destination, bytes, "the destination");
   if (bytes == 0) return;
   if ((range.address | bytes) % pattern.size() != 0) {
     Fail(POLYDEV_INVALID_ARGUMENT, "the address ", FormatHex(range.address), " and the size ",

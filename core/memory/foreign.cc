@@ -6,7 +6,9 @@ namespace {
 class ForeignBuffer final : public Buffer {
  public:
   ForeignBuffer(Device& device, uint64_t address, uint64_t bytes, CallbackData owner)
-      : Buffer(device, 0, address, bytes), owner_(std::move(owner)) {}
+      : Buffer(device, 0, address, bytes), owner_(std::move(owner)) {
+    set_borrowed();
+  }
 
  private:
   ~ForeignBuffer() override { ObserveFree(range()); }

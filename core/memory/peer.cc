@@ -39,8 +39,8 @@ bool CanReachPeer(Device& device, Device& peer) {
   });
 }
 
-void CopyWithPeer(Device& device, polydev_plugin_stream* stream, const Range& destination,
-                  const Range& source) {
+void CopyWithPeer(Device& device, polydev_plugin_stream* stream, const MemoryRange& destination,
+                  const MemoryRange& source) {
   const bool from_peer = destination.device == &device;
   Device& peer = from_peer ? *source.device : *destination.device;
   peer.RequireUsable();

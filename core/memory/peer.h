@@ -3,7 +3,7 @@
 #define POLYDEV_CORE_MEMORY_PEER_H_
 
 #include "core/device/device.h"
-#include "core/stream/operation.h"
+#include "core/stream/queue/operation.h"
 
 namespace polydev::core {
 
@@ -11,8 +11,8 @@ namespace polydev::core {
 bool CanReachPeer(Device& device, Device& peer);
 
 // One of the ranges is on `device`, and the other on a peer that it can reach.
-void CopyWithPeer(Device& device, polydev_plugin_stream* stream, const Range& destination,
-                  const Range& source);
+void CopyWithPeer(Device& device, polydev_plugin_stream* stream, const MemoryRange& destination,
+                  const MemoryRange& source);
 
 }  // namespace polydev::core
 

@@ -2,15 +2,19 @@
 
 #include "core/base/thread_state.h"
 #include "core/device/current.h"
+#include "core/device/frees.h"
 #include "core/registry/host_table.h"
+#include "core/stream/capture/capture.h"
 
 namespace polydev::core {
 namespace {
 
+// Memory of the caller's, which is locked for as long as this buffer exists.
 class BorrowedBuffer final : public Buffer {
  public:
   BorrowedBuffer(Device& device, void* memory, uint64_t bytes)
       : Buffer(device, POLYDEV_BUFFER_PINNED, reinterpret_cast<uint64_t>(memory), bytes) {
+    set_borrowed();
     Locate({nullptr, range().address}, bytes, "the memory to pin");
     if (!Has(table())) return;
     const polydev_status status = table().pin(device.Open(), memory, bytes);
@@ -26,9 +30,18 @@ class BorrowedBuffer final : public Buffer {
   ~BorrowedBuffer() override {
     ObserveFree(range());
     if (!locked_) return;
-    device().CleanUp("unpin", [&](polydev_plugin_device* owner) {
-      return table().unpin(owner, HostAddress(range().address), range().size);
-    });
+    const auto unpin = [device = &device(), pinned = range()] {
+      device->CleanUp("unpin", [&](polydev_plugin_device* owner) {
+        return device->tables().pinned.unpin(owner, HostAddress(pinned.address), pinned.size);
+      });
+    };
+    // Unlocking memory would break a driver's capture. For any other pause of frees it is not put
+    // off, since the caller may be about to pin the same addresses again.
+    if (const FreePermit permit(device()); permit.granted() || !Capture::AnyUnderWay()) {
+      unpin();
+    } else {
+      WhenFreeingIsAllowed(device(), unpin);
+    }
   }
 
   const polydev_pinned_table& table() const { return device().tables().pinned; }

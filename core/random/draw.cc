@@ -52,15 +52,15 @@ polydev_draw Describe(uint32_t kind, double a, double b) {
 
 class NativeDraw final : public PlainOperation<NativeDraw> {
  public:
-  NativeDraw(const polydev_draw& draw, const Range& to)
+  NativeDraw(const polydev_draw& draw, const MemoryRange& to)
       : draw_(draw), address_(to.address), count_(to.size / polydev_draw_width(draw.kind)) {}
 
   const char* name() const override { return "draw"; }
-  void Run(Queue& queue) override {
-    Device& device = queue.device();
-    device.Check(
-        device.tables().random.draw(device.handle(), queue.handle(), address_, count_, &draw_, 0),
-        "draw");
+  void Run(Executor& executor) override {
+    Device& device = executor.device();
+    device.Check(device.tables().random.draw(device.handle(), executor.handle(), address_, count_,
+                                             &draw_, 0),
+                 "draw");
   }
 
  private:
@@ -69,74 +69,75 @@ class NativeDraw final : public PlainOperation<NativeDraw> {
   uint64_t count_;
 };
 
-// Both the values and the draw's origin are in memory that the host may dereference.
-class HostDraw final : public PlainOperation<HostDraw> {
+// Generates on the host. Both the values and the draw's origin are in memory that the host reaches.
+class HostDraw final : public HostCall {
  public:
-  HostDraw(const polydev_draw& draw, const Range& to) : call_(MakeRef<Call>(draw, to)) {}
+  HostDraw(const polydev_draw& draw, const MemoryRange& to) : draw_(draw), to_(to) {}
 
-  const char* name() const override { return "draw"; }
-  void Run(Queue& queue) override { queue.CallHost(call_); }
+  polydev_status Invoke() override {
+    polydev_draw now = draw_;
+    if (draw_.origin != 0) {
+      std::array<uint64_t, 2> origin{};
+      std::memcpy(origin.data(), HostAddress(draw_.origin), kOriginBytes);
+      now.seed = origin[0];
+      now.offset += origin[1];
+    }
+    Generate(now, static_cast<std::byte*>(HostAddress(to_.address)),
+             to_.size / polydev_draw_width(draw_.kind));
+    return POLYDEV_OK;
+  }
 
  private:
-  struct Call final : HostCall {
-    Call(const polydev_draw& given, const Range& range) : draw(given), to(range) {}
-
-    polydev_status Invoke() override {
-      polydev_draw now = draw;
-      if (draw.origin != 0) {
-        std::array<uint64_t, 2> origin{};
-        std::memcpy(origin.data(), HostAddress(draw.origin), kOriginBytes);
-        now.seed = origin[0];
-        now.offset += origin[1];
-      }
-      Generate(now, static_cast<std::byte*>(HostAddress(to.address)),
-               to.size / polydev_draw_width(draw.kind));
-      return POLYDEV_OK;
-    }
-
-    const polydev_draw draw;
-    const Range to;
-  };
-
-  Ref<HostCall> call_;
+  const polydev_draw draw_;
+  const MemoryRange to_;
 };
 
-template <class Op>
-void SubmitDraw(Stream& stream, polydev_draw draw, const Range& to, const Range& origin) {
-  draw.origin = origin.address;
-  stream.Submit(Op(draw, to),
-                std::array{Access{to, POLYDEV_ARG_WRITE}, Access{origin, POLYDEV_ARG_READ}});
+std::array<Access, 2> DrawAccesses(const MemoryRange& to, const MemoryRange& origin) {
+  return {{{to, POLYDEV_ARG_WRITE}, {origin, POLYDEV_ARG_READ}}};
 }
 
-// Through pinned memory, whose start takes the origin.
-void DrawThrough(const Buffer* stage, Stream& stream, polydev_draw draw, const Range& to,
-                 const Range& origin) {
-  const auto copy = [&](const Range& destination, const Range& source) {
+void DrawOnHost(Stream& stream, polydev_draw draw, const MemoryRange& to,
+                const MemoryRange& origin) {
+  draw.origin = origin.address;
+  stream.Submit(HostCallOperation(MakeRef<HostDraw>(draw, to), "draw"), DrawAccesses(to, origin));
+}
+
+// Generates into the pinned buffer `stage`, part by part, and uploads each. The stage's first bytes
+// take a copy of the origin.
+void DrawThrough(const Buffer* stage, Stream& stream, polydev_draw draw, const MemoryRange& to,
+                 const MemoryRange& origin) {
+  const auto copy = [&](const MemoryRange& destination, const MemoryRange& source) {
     stream.Submit(DirectCopy(destination, source), CopyAccesses(destination, source));
   };
-  const Range staged_origin = origin.size != 0 ? stage->Part(0, kOriginBytes, "") : Range{};
+  const MemoryRange staged_origin =
+      origin.size != 0 ? stage->Part(0, kOriginBytes, "") : MemoryRange{};
   if (origin.size != 0) copy(staged_origin, origin);
   if (to.device == nullptr) {
-    SubmitDraw<HostDraw>(stream, draw, to, staged_origin);
+    DrawOnHost(stream, draw, to, staged_origin);
     return;
   }
-  for (uint64_t done = 0; done < to.size;
-       done += kStageBytes, draw.offset += kStageBytes / kBlockBytes) {
-    const Range part = stage->Part(kOriginBytes, std::min(kStageBytes, to.size - done), "");
-    SubmitDraw<HostDraw>(stream, draw, part, staged_origin);
+  const auto draw_part = [&](uint64_t done) {
+    const MemoryRange part = stage->Part(kOriginBytes, std::min(kStageBytes, to.size - done), "");
+    DrawOnHost(stream, draw, part, staged_origin);
     copy({to.device, to.address + done, part.size, to.resource}, part);
-  }
+    draw.offset += kStageBytes / kBlockBytes;
+  };
+  draw_part(0);
+  stream.AfterCommit([&] {
+    for (uint64_t done = kStageBytes; done < to.size; done += kStageBytes) draw_part(done);
+  });
 }
 
-void DrawInStages(Stream& stream, const polydev_draw& draw, const Range& to, const Range& origin) {
+void DrawInStages(Stream& stream, const polydev_draw& draw, const MemoryRange& to,
+                  const MemoryRange& origin) {
   const uint64_t bytes = kOriginBytes + std::bit_ceil(std::min(to.size, kStageBytes));
-  const Ref<Lane> lane = stream.lane();
-  Ref<RefCounted> stage = lane ? lane->TakeStage() : Ref<RefCounted>();
+  const Ref<CaptureQueue> captured = stream.capture_queue();
+  Ref<RefCounted> stage = captured ? captured->TakeStage() : Ref<RefCounted>();
   if (!stage || static_cast<Buffer&>(*stage).range().size < bytes)
     stage =
         AllocateIdle({.device = stream.device(), .bytes = bytes, .flags = POLYDEV_BUFFER_PINNED});
   DrawThrough(static_cast<Buffer*>(stage.get()), stream, draw, to, origin);
-  if (lane) lane->KeepStage(std::move(stage));
+  if (captured) captured->KeepStage(std::move(stage));
 }
 
 }  // namespace
@@ -146,7 +147,7 @@ void Draw(Stream* stream, Pointer destination, uint64_t count, uint32_t kind, do
   const uint64_t width = polydev_draw_width(kind);
   if (count > UINT64_MAX / width)
     Fail(POLYDEV_INVALID_ARGUMENT, "the size of ", count, " values passes 2^64 bytes");
-  const Range to = Locate(destination, count * width, "the destination");
+  const MemoryRange to = Locate(destination, count * width, "the destination");
   if (count == 0) return;
   if (to.address % width != 0)
     Fail(POLYDEV_INVALID_ARGUMENT, "the address ", FormatHex(to.address),
@@ -160,16 +161,23 @@ void Draw(Stream* stream, Pointer destination, uint64_t count, uint32_t kind, do
                     device.Label());
   device.RequireUsable();
 
-  const Reservation reservation = ReserveBlocks(*stream, (to.size - 1) / kBlockBytes + 1);
+  const uint64_t blocks = (to.size - 1) / kBlockBytes + 1;
+  const Reservation reservation = ReserveBlocks(*stream, blocks);
   draw.seed = reservation.seed;
   draw.offset = reservation.offset;
-  const Range origin = reservation.origin ? reservation.origin->range() : Range{};
-  if (to.device != nullptr && (device.tables().random.kinds & 1U << kind) != 0) {
-    SubmitDraw<NativeDraw>(*stream, draw, to, origin);
-  } else if (device.host_accessible() || (to.device == nullptr && origin.size == 0)) {
-    SubmitDraw<HostDraw>(*stream, draw, to, origin);
-  } else {
-    DrawInStages(*stream, draw, to, origin);
+  const MemoryRange origin = reservation.origin ? reservation.origin->range() : MemoryRange{};
+  try {
+    if (to.device != nullptr && (device.tables().random.kinds & 1U << kind) != 0) {
+      draw.origin = origin.address;
+      stream->Submit(NativeDraw(draw, to), DrawAccesses(to, origin));
+    } else if (device.host_accessible() || (to.device == nullptr && origin.size == 0)) {
+      DrawOnHost(*stream, draw, to, origin);
+    } else {
+      DrawInStages(*stream, draw, to, origin);
+    }
+  } catch (const std::exception&) {
+    if (!stream->capture_queue()) ReturnBlocks(device, reservation, blocks);
+    throw;
   }
 }
 

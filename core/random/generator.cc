@@ -29,16 +29,25 @@ RandomState ChangeGenerator(const Device& device, const Change& change) {
   return before;
 }
 
-// The calls of a capture act on `state`, and each replay does to the generator what they did.
+// Sets the generator back to `before`, unless another call has moved it on from `after`.
+void UndoChange(const Device& device, const RandomState& before, const RandomState& after) {
+  ChangeGenerator(device, [&](RandomState& state) {
+    if (state.seed == after.seed && state.offset == after.offset) state = before;
+  });
+}
+
+// The generator's stand-in during a capture. The capture's calls act on `state`, whose offset is
+// relative until they set a seed. Before each replay, this advances the real generator by as much,
+// and writes its former seed and offset to `origin`, where the graph's draws read them.
 struct CapturedDraws final : Prelude {
   static CapturedDraws& In(std::unique_ptr<Prelude>& prelude) {
     if (!prelude) prelude = std::make_unique<CapturedDraws>();
     return static_cast<CapturedDraws&>(*prelude);
   }
 
-  void Queue(Stream& stream) override {
-    const RandomState before = ChangeGenerator(stream.device(), [&](RandomState& generator) {
-      generator =
+  void Enqueue(Stream& stream) override {
+    before = ChangeGenerator(stream.device(), [&](RandomState& generator) {
+      after = generator =
           state.capture != 0 ? RandomState{generator.seed, generator.offset + state.offset} : state;
     });
     if (!origin) return;
@@ -46,16 +55,20 @@ struct CapturedDraws final : Prelude {
     CopyByAnyRoute(&stream, {origin.get(), 0}, {nullptr, reinterpret_cast<uint64_t>(words.data())},
                    sizeof words, true);
   }
+  void Undo(Stream& stream) override { UndoChange(stream.device(), before, after); }
 
   const uint32_t number = captures_made++ % UINT32_MAX + 1;
   RandomState state = {.capture = number};
   Ref<Buffer> origin;
+  RandomState before{};  // These two are of the latest replay.
+  RandomState after{};
 };
 
 Ref<Capture> CaptureOfThisThread(Device& device) {
   // No capture is under way on a device that is not open.
   if (!Capture::AnyUnderWay() || !device.opened()) return {};
-  if (const Ref<Lane> lane = CurrentStream(device).lane()) return Ref<Capture>(&lane->capture());
+  if (const Ref<CaptureQueue> captured = CurrentStream(device).capture_queue())
+    return Ref<Capture>(&captured->capture());
   return Capture::BegunByThisThread(&device);
 }
 
@@ -100,17 +113,18 @@ void SeedAll(uint64_t seed) {
 }
 
 Reservation ReserveBlocks(Stream& stream, uint64_t blocks) {
-  const Ref<Lane> lane = stream.lane();
-  if (!lane) {
+  const Ref<CaptureQueue> captured = stream.capture_queue();
+  if (!captured) {
     const RandomState before =
         ChangeGenerator(stream.device(), [&](RandomState& state) { state.offset += blocks; });
     return {before.seed, before.offset};
   }
-  // It is written before a replay, so it cannot be memory that the graph's work has used and freed.
+  // The origin is written before a replay, so it cannot be memory that the graph's work has used
+  // and freed.
   Ref<Buffer> origin =
-      WithDraws(lane->capture(), [](CapturedDraws& draws) { return draws.origin; });
+      WithDraws(captured->capture(), [](CapturedDraws& draws) { return draws.origin; });
   if (!origin) origin = AllocateIdle({.device = stream.device(), .bytes = 2 * sizeof(uint64_t)});
-  return WithDraws(lane->capture(), [&](CapturedDraws& draws) {
+  return WithDraws(captured->capture(), [&](CapturedDraws& draws) {
     Reservation reservation = {draws.state.seed,
                                std::exchange(draws.state.offset, draws.state.offset + blocks)};
     if (draws.state.capture == 0) return reservation;
@@ -118,6 +132,11 @@ Reservation ReserveBlocks(Stream& stream, uint64_t blocks) {
     reservation.origin = draws.origin;
     return reservation;
   });
+}
+
+void ReturnBlocks(const Device& device, const Reservation& reservation, uint64_t blocks) {
+  UndoChange(device, {reservation.seed, reservation.offset},
+             {reservation.seed, reservation.offset + blocks});
 }
 
 }  // namespace polydev::core

@@ -12,12 +12,16 @@ RandomState GetRandomState(Device& device);
 void SetRandomState(Device& device, const RandomState& state);
 void SeedAll(uint64_t seed);
 
+// Blocks of a generator that one draw has for itself.
 struct Reservation {
   uint64_t seed;
   uint64_t offset;
   Ref<Buffer> origin;  // As in polydev_random_range.
 };
+// Advances the generator of the stream's device, or its stand-in if the stream captures.
 Reservation ReserveBlocks(Stream& stream, uint64_t blocks);
+// Takes back a reservation outside a capture, so that repeating a refused draw gives its values.
+void ReturnBlocks(const Device& device, const Reservation& reservation, uint64_t blocks);
 
 }  // namespace polydev::core
 

@@ -9,6 +9,7 @@
 
 namespace polydev::core {
 
+// The whole state of a Philox generator: its key, and the number of its next block of 16 bytes.
 struct RandomState {
   static constexpr size_t kSavedSize = 32;
 
@@ -18,7 +19,8 @@ struct RandomState {
 
   uint64_t seed = 0;
   uint64_t offset = 0;
-  // If it is not 0, the seed is each replay's own, and the offset counts from its first block.
+  // The capture in which the state was taken, or 0. In a capture the seed is each replay's own, and
+  // the offset counts from that replay's first block.
   uint32_t capture = 0;
 };
 

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "core_layer", "unit_test")
+load("//tools/build:defs.bzl", "core_layer")
 
 core_layer(
     name = "stream",
@@ -14,13 +14,9 @@ core_layer(
     deps = [
         "//core/base",
         "//core/device",
-        "//core/registry",
-        "//core/trace",
+        "//core/stream/capture",
+        "//core/stream/observation",
+        "//core/stream/queue",
         "//core/validate",
     ],
-)
-
-unit_test(
-    name = "record_list_test",
-    deps = [":stream"],
 )

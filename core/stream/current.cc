@@ -6,7 +6,7 @@ namespace polydev::core {
 namespace {
 
 struct Default {
-  explicit Default(Device& device) : stream(Stream::Create(device, POLYDEV_PRIORITY_NORMAL)) {}
+  explicit Default(Device& device) : stream(Stream::Create(device, {POLYDEV_PRIORITY_NORMAL})) {}
   Ref<Stream> stream;
 };
 constinit PerDevice<Default> defaults;

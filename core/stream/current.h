@@ -10,7 +10,8 @@ namespace polydev::core {
 
 Stream& DefaultStream(Device& device);
 
-// The one that the thread set, else the default. It lives until the thread sets another.
+// Returns the stream that the thread has set, or else the default stream. The result lives until
+// the thread sets another.
 inline Stream& CurrentStream(Device& device, const ThreadState& thread = ThisThread()) {
   const auto& streams = thread.current_streams;
   if (device.id() < streams.size() && streams[device.id()])
@@ -18,7 +19,7 @@ inline Stream& CurrentStream(Device& device, const ThreadState& thread = ThisThr
   return DefaultStream(device);
 }
 
-// Null unsets it. Returns what was set before.
+// Sets the thread's current stream, or unsets it if `stream` is null. Returns what was set before.
 Ref<Stream> ExchangeCurrentStream(Device& device, Stream* stream);
 
 }  // namespace polydev::core

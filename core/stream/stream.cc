@@ -1,215 +1,198 @@
 #include "core/stream/stream.h"
 
+#include <memory>
 #include <utility>
 
 #include "core/stream/aliases.h"
-#include "core/stream/device_queues.h"
-#include "core/stream/native_queue.h"
-#include "core/stream/worker_queue.h"
+#include "core/stream/observation/observed_sink.h"
+#include "core/stream/queue/device_queues.h"
+#include "core/stream/queue/exit.h"
+#include "core/stream/queue/native_executor.h"
+#include "core/stream/queue/worker_executor.h"
 
 namespace polydev::core {
+
 namespace {
 
 constinit std::atomic<uint64_t> streams_made = 0;
 
-class WaitOperation final : public PlainOperation<WaitOperation> {
- public:
-  explicit WaitOperation(Ref<Marker> marker) : marker_(std::move(marker)) {}
-
-  const char* name() const override { return "wait"; }
-  void Run(Queue& queue) override { queue.Follow(marker_); }
-
- private:
-  Ref<Marker> marker_;
-};
+template <class Kind, class... Args>
+StreamQueue& AddQueue(const StreamId& id, Audience audience, Args... args) {
+  id.device->RequireUsable();
+  return DeviceQueues::Of(*id.device).Add([&] {
+    return MakeRef<StreamQueue>(
+        id, audience, [&](Queue& queue) { return std::make_unique<Kind>(queue, args...); });
+  });
+}
 
 }  // namespace
 
-Ref<Stream> Stream::Create(Device& device, int32_t priority) {
-  if (priority < POLYDEV_PRIORITY_LOW || priority > POLYDEV_PRIORITY_HIGH) {
-    Fail(POLYDEV_INVALID_ARGUMENT, "the priority is ", priority,
+Ref<Stream> Stream::Create(Device& device, const Options& options) {
+  if (options.priority < POLYDEV_PRIORITY_LOW || options.priority > POLYDEV_PRIORITY_HIGH) {
+    Fail(POLYDEV_INVALID_ARGUMENT, "the priority is ", options.priority,
          "; expected -1 (low), 0 or 1 (high)");
   }
-  auto stream = Ref<Stream>::Adopt(new Stream(device, priority, false));
+  auto stream = Ref<Stream>::Adopt(new Stream(device, options, false));
   stream->StartQueue();
-  PrecedeExitHandlers();
+  FinishQueuesAtExit();
   return stream;
 }
 
 Ref<Stream> Stream::Wrap(Device& device, void* native, uint32_t flags) {
   RequireNativeStreams(device);
-  device.RequireUsable();
-  auto stream = Ref<Stream>::Adopt(new Stream(device, POLYDEV_PRIORITY_NORMAL, true));
-  stream->queue_ =
-      DeviceQueues::Of(device).Add([&] { return WrapNativeQueue(device, native, flags); }).get();
+  auto stream = Ref<Stream>::Adopt(new Stream(device, {POLYDEV_PRIORITY_NORMAL}, true));
+  stream->queue_ = &AddQueue<NativeExecutor>(stream->id_, Audience::kProgram, native, flags);
   stream->JoinAliases(native);
   if (Validating()) Validator::Get().Identify(stream->id_, native, true);
+  FinishQueuesAtExit();
   return stream;
 }
 
-Stream::Stream(Device& device, int32_t priority, bool wrapped)
-    : id_{++streams_made, &device}, priority_(priority), wrapped_(wrapped) {}
+Stream::Stream(Device& device, const Options& options, bool wrapped)
+    : id_{++streams_made, &device}, wrapped_(wrapped), options_(options) {}
 
 Stream::~Stream() {
-  if (has_aliases_ && !Exiting()) {
+  if (Exiting()) return;
+  if (has_aliases_) {
     Aliases& aliases = Aliases::Of(device());
     const std::lock_guard guard(aliases.lock());
     aliases.Remove(*this);
   }
-  if (Observing() && !Exiting()) ObserveRelease(id_);
-  Queue* queue = queue_.load();
-  if (queue != nullptr && !queue->stale() && !Exiting()) DeviceQueues::Of(device()).Retire(*queue);
+  ObserveRelease(id_);
+  StreamQueue* last = queue_.load();
+  if (last != nullptr && !last->stale()) DeviceQueues::Of(device()).Retire(*last);
 }
 
 void Stream::StartQueue() {
-  device().RequireUsable();
-  const auto make = Has(device().tables().stream) ? MakeNativeQueue : MakeWorkerQueue;
-  queue_ = DeviceQueues::Of(device()).Add([&] { return make(device(), priority_); }).get();
+  queue_ = Has(device().tables().stream) && !options_.emulated
+               ? &AddQueue<NativeExecutor>(id_, options_.audience, options_.priority)
+               : &AddQueue<WorkerExecutor>(id_, options_.audience, options_.priority);
 }
 
-Queue& Stream::RestartAfterFork() {
+StreamQueue& Stream::RestartAfterFork() {
   if (wrapped_) {
     device().Fail(POLYDEV_USED_AFTER_FORK,
                   "this stream was wrapped before the process was forked; wrap it again");
   }
-  const std::lock_guard guard(lock_);
+  const LockGuard guard(lock_);
   if (queue_.load()->stale()) StartQueue();
   return *queue_.load();
 }
 
-Ref<Lane> Stream::lane() {
-  if (!may_capture()) return {};
-  const std::lock_guard guard(lock_);
-  return lane_ && !lane_->stale() ? lane_ : Ref<Lane>();
+template <class Use>
+auto Stream::WithSink(const Use& use) {
+  if (const Ref<CaptureQueue> captured = capture_queue()) return use(*captured);
+  if (!Observing()) return use(UsableQueue());
+  ObservedSink observed(UsableQueue());
+  return use(observed);
 }
 
-void Stream::SetLane(Lane* lane) noexcept {
-  const std::lock_guard guard(lock_);
-  lane_ = Ref<Lane>(lane);
-  in_lane_ = lane != nullptr;
+void Stream::SubmitToSink(Operation& operation, std::span<const Access> accesses) {
+  WithSink([&](auto& sink) { sink.Submit(operation, accesses); });
+}
+
+void Stream::CallHost(const Ref<CallersFunction>& call) {
+  UsableQueue().EndEpochOfReleases();
+  WithSink([&](auto& sink) { sink.CallHost(call); });
+}
+
+EventRecord Stream::Record(bool timed) {
+  return WithSink([&](auto& sink) { return sink.Record(timed); });
+}
+
+void Stream::EnqueueWait(const EventRecord& record, Edge edge) {
+  if (Capture* source = record.fence->capture(); source != nullptr && !capture_queue()) {
+    source->Join(*this, record);
+    return;
+  }
+  WithSink([&](auto& sink) { sink.EnqueueWait(record, edge); });
+}
+
+void Stream::RecordLastingUse(Resource& resource) {
+  WithSink([&](auto& sink) { sink.RecordLastingUse(resource); });
+}
+
+void Stream::FailAfterCommit(const Error& error) {
+  if (const Ref<CaptureQueue> captured = capture_queue()) captured->capture().Refuse(error.what());
+  queue().executor().EnqueueFailure(error);
+}
+
+EventRecord Stream::RecordAfterCommit() {
+  try {
+    return Record(false);
+  } catch (const Error&) {
+    if (capture_queue()) throw;
+    return {queue().Mark(Executor::kOnWorker), WorkOn(id_)};
+  }
+}
+
+Ref<CaptureQueue> Stream::capture_queue() {
+  if (!may_capture()) return {};
+  const LockGuard guard(lock_);
+  return capture_queue_ && !capture_queue_->stale() ? capture_queue_ : Ref<CaptureQueue>();
+}
+
+void Stream::SetCaptureQueue(CaptureQueue* captured) noexcept {
+  const LockGuard guard(lock_);
+  capture_queue_ = Ref<CaptureQueue>(captured);
+  may_capture_ = captured != nullptr;
 }
 
 void Stream::JoinAliases(void* native) {
   Aliases& aliases = Aliases::Of(device());
-  Ref<Lane> shared;
+  Ref<CaptureQueue> shared;
   const std::lock_guard guard(aliases.lock());
-  aliases.Add(*this, native);
   has_aliases_ = true;
-  if (lane()) return;
-  for (Stream* alias : aliases.With(*this)) {
-    if (!shared) shared = alias->lane();
-  }
+  aliases.Add(*this, native);
+  Stream* other = aliases.AnyOtherWith(*this);
+  if (other == nullptr || capture_queue()) return;
+  shared = other->capture_queue();
   if (!shared) return;
-  if (shared->capture().native()) OwnQueue().PauseUnused();
-  SetLane(shared.get());
+  if (shared->capture().native()) queue().PauseUnused();
+  SetCaptureQueue(shared.get());
 }
 
-bool Stream::EnterLane(Lane& lane) {
+bool Stream::StartCapturing(CaptureQueue& captured) {
   Aliases& aliases = Aliases::Of(device());
   const std::lock_guard guard(aliases.lock());
-  if (this->lane()) return false;
+  if (capture_queue()) return false;
   const std::vector<Stream*> streams = aliases.With(*this);
   try {
     for (Stream* stream : streams) {
-      stream->SetLane(&lane);
-      if (lane.capture().native()) stream->OwnQueue().Pause();
+      stream->SetCaptureQueue(&captured);
+      if (captured.capture().native()) stream->queue().Pause();
     }
   } catch (const std::exception&) {
-    for (Stream* stream : streams) stream->StopCapturing();
+    for (Stream* stream : streams) stream->StopCapturingAlone();
     throw;
   }
   return true;
 }
 
-void Stream::LeaveLane() {
+void Stream::StopCapturing() {
   Aliases& aliases = Aliases::Of(device());
   const std::lock_guard guard(aliases.lock());
-  for (Stream* stream : aliases.With(*this)) stream->StopCapturing();
+  for (Stream* stream : aliases.With(*this)) stream->StopCapturingAlone();
 }
 
-void Stream::StopCapturing() noexcept {
-  if (Queue* queue = queue_.load(); !queue->stale()) queue->Unpause();
-  SetLane(nullptr);
+void Stream::StopCapturingAlone() noexcept {
+  if (StreamQueue* present = queue_.load(); !present->stale()) present->Unpause();
+  SetCaptureQueue(nullptr);
 }
 
 void Stream::RefuseIfCapturing() {
-  if (const Ref<Lane> captured = lane())
+  if (const Ref<CaptureQueue> captured = capture_queue())
     captured->capture().Refuse(
         id_.Name() + " is being captured, so its work has not run and cannot be waited for");
 }
 
-void Stream::SubmitObserved(Operation& operation, std::span<const Access> accesses,
-                            const Notes* awaited) {
-  if (const Ref<Lane> captured = lane()) {
-    captured->capture().Add(*captured, operation, accesses);
-    return;
-  }
-  Queue& queue = UsableQueue();
-  FollowEarlierOwners(queue, accesses);
-  ObserveOperation(id_, queue, operation.name(), accesses, awaited,
-                   [&] { RecordingUses(queue, accesses, [&] { queue.Enqueue(operation); }); });
-}
-
-void Stream::FollowHome(Queue& queue, Resource& resource) {
-  // An earlier owner in a capture has queued nothing.
-  if (Ref<Marker> marker = resource.MarkerToFollow(queue); marker && marker->capture() == nullptr) {
-    WaitOperation operation(std::move(marker));
-    queue.Enqueue(operation);
-  }
-}
-
-void Stream::RecordLastingUse(Resource& resource) {
-  if (const Ref<Lane> captured = lane()) {
-    captured->capture().Name(*captured, resource);
-    return;
-  }
-  Queue& queue = UsableQueue();
-  if (resource.MustFollowHome(queue)) FollowHome(queue, resource);
-  resource.RecordUse(queue, Resource::kUntilRelease);
-}
-
-void Stream::CallHost(Ref<HostCall> call) {
-  UsableQueue().EndEpochOfReleases();
-  if (!Validating() || lane()) {
-    Submit(HostCallOperation(std::move(call)));
-    return;
-  }
-  const Precedence earlier = NotesOf(id_).precedence;
-  Submit(HostCallOperation(ValidateHostCall(call, earlier)));
-  if (CallbackData* data = call->data()) data->set_released_after(earlier);
-}
-
-Recorded Stream::Record(bool timed) {
-  if (const Ref<Lane> captured = lane()) return {.point = {captured->Mark(0)}};
-  Queue& queue = UsableQueue();
-  Notes notes = Observing() ? ObserveRecord(id_, queue) : Notes();
-  return {Point::Record(queue, timed), std::move(notes)};
-}
-
-void Stream::Follow(const Recorded& record) {
-  const Ref<Lane> captured = lane();
-  if (Capture* capture = captured ? &captured->capture() : record.point.marker->capture()) {
-    capture->Follow(*this, record);
-    return;
-  }
-  UsableQueue().EndEpochOfReleases();
-  record.point.marker->device().RequireCallable();
-  WaitOperation operation(record.point.marker);
-  if (Observing()) {
-    SubmitObserved(operation, {}, &record.notes);
-  } else {
-    Submit(std::move(operation));
-  }
-}
-
-bool Stream::Idle() {
+bool Stream::IsIdle() {
   RefuseIfCapturing();
-  Queue& queue = UsableQueue();
-  const Notes notes = Observing() ? NotesOf(id_) : Notes();
-  const Queue::Progress progress = queue.Query();
-  if (progress.idle && Observing()) ObserveEnded(notes);
+  StreamQueue& present = UsableQueue();
+  const Precedence work = WorkOn(id_);
+  const Progress progress = present.Peek();
+  if (progress.idle) ObserveEnded(work);
   if (progress.failure) throw Error(*progress.failure);
-  if (const auto poison = progress.idle ? queue.poison() : std::nullopt) throw Error(*poison);
   return progress.idle;
 }
 
@@ -217,20 +200,31 @@ void Stream::Synchronize(const Deadline& deadline) {
   RefuseIfCapturing();
   Capture::CheckModes(device());
   device().RequireCallable();
-  Queue& queue = OwnQueue();
-  Queue::Outcome outcome{};
-  ObserveHostWait([&] { return NotesOf(id_); }, deadline, [&] { outcome = queue.Await(deadline); });
-  queue.Report(outcome);
+  StreamQueue& present = queue();
+  StreamQueue::Outcome outcome{};
+  ObserveWaitOnHost(WorkOn(id_), deadline, [&] { outcome = present.WaitOnHost(deadline); });
+  present.Report(outcome);
 }
 
 void* Stream::Native() {
-  if (const Ref<Lane> captured = lane(); captured && !captured->capture().native()) {
+  if (const Ref<CaptureQueue> captured = capture_queue();
+      captured && !captured->capture().native()) {
     device().Fail(POLYDEV_INVALID_STATE,
                   "its driver does not capture, so work that is launched on the native stream "
                   "would be missing from the replays; use polydev_call_native");
   }
+  void* native = FindNative();
+  NativeExecutor::Of(queue().executor())->Expose();
+  return native;
+}
+
+void Stream::IdentifyNative() {
+  if (Validating() && !capture_queue()) FindNative();
+}
+
+void* Stream::FindNative() {
   RequireNativeStreams(device());
-  polydev_plugin_stream* handle = UsableQueue().handle();
+  polydev_plugin_stream* handle = UsableQueue().executor().handle();
   void* native = nullptr;
   device().Check(device().tables().interop.native_stream(device().handle(), handle, &native),
                  "native_stream");
@@ -258,8 +252,13 @@ void SynchronizeDevice(Device& device, const Deadline& deadline) {
   Capture::CheckModes(device);
   DeviceQueues& queues = DeviceQueues::Of(device);
   DeviceQueues::Outcomes outcomes;
-  ObserveHostWait([&] { return NotesOfAll(&device); }, deadline,
-                  [&] { outcomes = queues.Await(deadline); });
+  try {
+    ObserveWaitOnHost(WorkOn(&device), deadline, [&] { outcomes = queues.WaitOnHost(deadline); });
+  } catch (const Error&) {
+    NoteWaitForDevice(device, true);
+    throw;
+  }
+  NoteWaitForDevice(device, false);
   device.RequireUsable();
   queues.Report(outcomes);
 }

@@ -4,7 +4,7 @@ core_layer(
     name = "trace",
     visibility = [
         "//core/api:__pkg__",
-        "//core/stream:__pkg__",
+        "//core/stream:__subpackages__",
     ],
     deps = [
         "//core/base",

@@ -9,7 +9,7 @@ core_layer(
         "//core/graph:__pkg__",
         "//core/kernel:__pkg__",
         "//core/memory:__pkg__",
-        "//core/stream:__pkg__",
+        "//core/stream:__subpackages__",
     ],
     deps = [
         "//core/base",

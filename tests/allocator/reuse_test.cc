@@ -10,7 +10,7 @@
 namespace polydev::test {
 namespace {
 
-POLYDEV_TEST_ON(Reuse, GatedKinds());
+POLYDEV_TEST_ON(Reuse, AllKinds());
 
 bool Overlap(polydev_address address, uint64_t size, const Buffer& buffer) {
   return address < buffer.address() + buffer.size() && buffer.address() < address + size;

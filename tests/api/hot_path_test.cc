@@ -45,18 +45,56 @@ TEST(HotPath, OnANativeStreamAllocatesNothing) {
   const Stream stream = Stream::Default(device);
   const Buffer buffer = Buffer::Allocate(device, 128);
   const Buffer raw = Buffer::RawMemory(device);
-  const Event event = stream.Record();
-  ASSERT_GT(AllocationsOf([] { Event::Create(); }), 0)
+  ASSERT_GT(AllocationsOf([&] { Stream::Create(device); }), 0)
       << "the library's allocations are not counted";
   EXPECT_EQ(AllocationsOf([&] {
               for (int i = 0; i < 1000; ++i) {
                 stream.Copy(buffer, buffer.At(64), 64);
                 Stream().Copy(raw.At(64), &i, sizeof i);
-                event.Query();
                 stream.Query();
               }
             }),
             0);
+}
+
+// Calls `round` until it has met its largest backlog, and then expects it to allocate nothing.
+void ExpectSteadyState(const std::function<void()>& round) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // Under a sanitizer nothing is recycled, so that it sees each object's end.
+  EXPECT_GT(AllocationsOf(round), 0);
+#else
+  int rounds_without = 0;
+  for (int i = 0; i < 500 && rounds_without < 50; ++i)
+    rounds_without = AllocationsOf(round) == 0 ? rounds_without + 1 : 0;
+  EXPECT_EQ(rounds_without, 50);
+#endif
+}
+
+TEST(HotPath, OfEventsAllocatesNothing) {
+  const Device device("cpu");
+  const Stream first = Stream::Create(device);
+  const Stream second = Stream::Create(device);
+  ExpectSteadyState([&] {
+    const Event event = first.Record();
+    second.Wait(event);
+    event.Query();
+    second.Synchronize();
+  });
+}
+
+TEST(HotPath, OfCollectivesAllocatesNothing) {
+  const std::vector<Group> ranks = Group::Local("cpu:0");
+  const Buffer word = Upload(Device("cpu"), Bytes(4));
+  const polydev_collective sum = ranks[0].Bind({POLYDEV_ALL_REDUCE, word, word, 1, POLYDEV_INT32});
+  ExpectSteadyState([&] {
+    for (const uint32_t flags :
+         std::array<uint32_t, 3>{0, POLYDEV_RUN_ON_STREAM, POLYDEV_RUN_BLOCKING}) {
+      polydev_event* task = nullptr;
+      Check(Api().collectives_run(&sum, 1, flags, &task));
+      Check(Api().event_synchronize(task, POLYDEV_FOREVER));
+      Api().event_release(task);
+    }
+  });
 }
 
 TEST(HotPath, OnAnEmulatedStreamAllocatesNothing) {

@@ -124,6 +124,83 @@ TEST_F(Interop, NoCallReachesABorrowedStreamAfterItsWrapperIsGone) {
   EXPECT_EQ(SimCount(device, "stream_query") + SimCount(device, "event_record"), stream_calls);
 }
 
+TEST_F(Interop, GivingOutAStreamWaitsUntilItsDriverHasAllWork) {
+  SetEnv("POLYDEV_TIMEOUT", "0.1");
+  Start();
+  const Stream host = Stream::Create(Device("cpu"));
+  const Stream stream = Stream::Create(device);
+  const Gate gate(host);
+  stream.Wait(host);
+  const Event event = stream.Record();
+  ExpectError(POLYDEV_TIMED_OUT, [&] { stream.native(); }, {"POLYDEV_TIMEOUT"});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { event.native(); }, {"POLYDEV_TIMEOUT"});
+  bool ran = false;
+  ExpectError(POLYDEV_TIMED_OUT, [&] { stream.CallNative({}, [&](void*) { ran = true; }); });
+  gate.Open();
+  stream.Synchronize();
+  EXPECT_FALSE(ran);
+  EXPECT_NE(stream.native(), nullptr);
+  EXPECT_NE(event.native(), nullptr);
+}
+
+TEST_F(Interop, AStreamThatWasGivenOutRefusesWhatItCannotHandOverInTime) {
+  SetEnv("POLYDEV_TIMEOUT", "0.1");
+  Start("peer");
+  const Stream host = Stream::Create(Device("cpu"));
+  const Stream stream = Stream::Create(device);
+  const Buffer far = Upload(Device("sim:0"), Bytes{1});
+  const Buffer near = Upload(device, Bytes{2});
+  ASSERT_NE(stream.native(), nullptr);
+  {
+    const Gate gate(host);
+    ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Wait(host); },
+                {"an event of cpu", "POLYDEV_TIMEOUT"});
+    EXPECT_TRUE(stream.Query());
+  }
+  {
+    const Gate gate(stream);
+    ExpectError(POLYDEV_TIMED_OUT, [&] { stream.Copy(near, far, 1); }, {"earlier work"});
+  }
+  stream.Synchronize();
+  EXPECT_EQ(Download(near), Bytes{2});
+}
+
+TEST_F(Interop, TheProgramsLaunchesFollowWorkThatTheHostDoesForAWrappedStream) {
+  Start("peer");
+  void* native = driver->stream_create(1);
+  {
+    const Stream stream = Stream::Wrap(device, native);
+    const Buffer far = Upload(Device("sim:0"), Bytes{1});
+    const Buffer near = Upload(device, Bytes{0});
+    const Buffer pinned = Buffer::Pinned(device, 1);
+    stream.CallHost([] { std::this_thread::sleep_for(kMoment); });
+    stream.Copy(near, far, 1);
+    stream.Copy(pinned, near, 1);
+    driver->stream_enqueue(native, Increment, pinned.data());
+    stream.Synchronize();
+    EXPECT_EQ(*static_cast<uint8_t*>(pinned.data()), 2);
+  }
+  driver->stream_destroy(native);
+}
+
+TEST_F(Interop, AWrappedStreamFailsIfItsCallerCannotBeHeldLongEnough) {
+  SetEnv("POLYDEV_TIMEOUT", "0.1");
+  Start("host_function");
+  void* native = driver->stream_create(1);
+  std::atomic<bool> go = false;
+  Stream stream = Stream::Wrap(device, native);
+  stream.CallHost([&] { return AwaitFlag(&go); });
+  const Event event = stream.Record();
+  // The program may destroy its stream now, although the worker still has the event to record.
+  stream = {};
+  const int64_t records = SimCount(device, "event_record");
+  driver->stream_destroy(native);
+  go = true;
+  ExpectError(POLYDEV_TIMED_OUT, [&] { event.Synchronize(); }, {"POLYDEV_TIMEOUT"});
+  ExpectError(POLYDEV_TIMED_OUT, [&] { device.Synchronize(); }, {"POLYDEV_TIMEOUT"});
+  EXPECT_EQ(SimCount(device, "event_record"), records);
+}
+
 TEST_F(Interop, AnOwnedStreamIsDestroyedWithItsWrapper) {
   Start();
   Stream wrapper = Stream::Wrap(device, driver->stream_create(1), POLYDEV_WRAP_OWNED);

@@ -11,7 +11,7 @@ namespace polydev::test {
 namespace {
 
 POLYDEV_TEST_ON(Memory, AllKinds());
-POLYDEV_TEST_ON(HeldMemory, GatedKinds());
+POLYDEV_TEST_ON(HeldMemory, AllKinds());
 
 TEST_P(Memory, CopiesAtAnySizeAndAlignment) {
   Bytes model = RandomBytes(100'000, 1);

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 POLYDEV_TEST_ON(Streams, AllKinds());
-POLYDEV_TEST_ON(HeldStreams, GatedKinds());
+POLYDEV_TEST_ON(HeldStreams, AllKinds());
 
 TEST_P(Streams, RunWorkInOrder) {
   const Stream stream = Stream::Create(device);
@@ -342,15 +342,6 @@ TEST(Current, AThreadThatEndsReleasesItsStream) {
   std::jthread([&] { Stream::Create(device).MakeCurrent(); }).join();
   EXPECT_EQ(SimCount(device, "stream_create"), 1);
   EXPECT_EQ(SimCount(device, "streams"), 0);
-}
-
-TEST(NativeStream, GivesUpOnAnotherBackendsEventAtPolydevTimeout) {
-  UseSim(1);
-  SetEnv("POLYDEV_TIMEOUT", "0.05");
-  const Stream host = Stream::Create(Device("cpu"));
-  const Gate gate(host);
-  ExpectError(POLYDEV_TIMED_OUT, [&] { Stream::Default(Device("sim")).Wait(host); },
-              {"an event of cpu", "POLYDEV_TIMEOUT"});
 }
 
 TEST(NativeStream, KeepsFewEventsInALongRun) {

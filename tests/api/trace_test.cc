@@ -69,11 +69,11 @@ std::string NewTracePath() {
   return path;
 }
 
-Trace Traced(const std::function<void()>& body) {
+Trace Traced(const std::function<void()>& body, const std::string& expected_log = "") {
   const std::string path = NewTracePath();
   const Outcome child = Fork(body);
   EXPECT_EQ(child.status, 0) << child.out;
-  EXPECT_EQ(child.err, "");
+  EXPECT_EQ(child.err, expected_log);
   return Trace(path);
 }
 
@@ -161,13 +161,16 @@ TEST(Tracing, EscapesAnyName) {
 TEST(Tracing, ShowsWorkThatFailedOrNeverEnded) {
   UseSim(1);
   SetEnv("POLYDEV_SIM_FAULTS", "copy:fail,fill:hang");
-  const Trace trace = Traced([] {
-    const Device device("sim");
-    const Buffer buffer = Buffer::Allocate(device, 1);
-    Stream().Copy(buffer, "x", 1);
-    ExpectError(POLYDEV_FAILED, [&] { device.Synchronize(); });
-    Stream().Fill(buffer, 1, 'x');
-  });
+  const Trace trace = Traced(
+      [] {
+        const Device device("sim");
+        const Buffer buffer = Buffer::Allocate(device, 1);
+        Stream().Copy(buffer, "x", 1);
+        ExpectError(POLYDEV_FAILED, [&] { device.Synchronize(); });
+        Stream().Fill(buffer, 1, 'x');
+      },
+      "polydev warning: at exit, work that was queued on stream 1 of sim:0 was dropped; "
+      "synchronise the stream before the program ends\n");
   ExpectMentions(trace.One("i", "copy")["args/note"], {"injected into copy"});
   ExpectMentions(trace.One("i", "fill")["args/note"], {"before exit"});
 }

@@ -10,7 +10,7 @@ namespace polydev::test {
 namespace {
 
 std::vector<DeviceKind> GraphKinds() {
-  std::vector<DeviceKind> kinds = GatedKinds();
+  std::vector<DeviceKind> kinds = AllKinds();
   kinds.push_back({"sim_without_graphs", "sim:1", "graph"});
   return kinds;
 }
@@ -299,11 +299,13 @@ TEST(NativeCapture, MeetsAShortageWithoutFreeingAndStaysValid) {
   const Device device("sim");
   {
     const Stream stream = Stream::Create(device);
-    stream.Allocate(60 * kMiB);
+    Buffer cached = stream.Allocate(60 * kMiB);
+    const Buffer above = stream.Allocate(2 * kMiB);  // So a larger block needs the pages to move.
+    cached = {};
     uint8_t result = 0;
     const Graph graph = Graph::Capture(stream, [&] {
       stream.Fill(stream.Allocate(30 * kMiB), 1, 'x');
-      ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { stream.Allocate(50 * kMiB); },
+      ExpectError(POLYDEV_OUT_OF_MEMORY, [&] { stream.Allocate(70 * kMiB); },
                   {"empty it before the capture"});
       const Buffer buffer = stream.Allocate(36 * kMiB);
       stream.Fill(buffer, 1, uint8_t{4});

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <sstream>
 #include <thread>
 
 #include "tests/support/product.h"
@@ -13,19 +14,22 @@ constexpr int kRuns = 25;  // Each takes ten times as long, and is checked far m
 constexpr int kRuns = 200;
 #endif
 
-void ExpectSilentExits(const std::string& place) {
+// The only thing that such a program may be told is that it has left work behind.
+void ExpectCleanExits(const std::string& place) {
   UseSim(1);
   UseFakes({"acme"});
   for (int run = 0; run < kRuns; ++run) {
     const Outcome outcome = Execute({DataPath("tests/loading/careless_exit"), place});
-    ASSERT_EQ(outcome.out + outcome.err, "") << "run " << run;
+    std::istringstream lines(outcome.out + outcome.err);
+    for (std::string line; std::getline(lines, line);)
+      ASSERT_TRUE(line.starts_with("polydev warning: at exit, work that was queued")) << line;
     ASSERT_EQ(outcome.status, 0) << "run " << run;
   }
 }
 
-TEST(Exit, IsSilentWithStaticObjectsAndBusyThreadsOnCpu) { ExpectSilentExits("cpu"); }
-TEST(Exit, IsSilentWithStaticObjectsAndBusyThreadsOnSim) { ExpectSilentExits("sim"); }
-TEST(Exit, IsSilentWithStaticObjectsAndBusyThreadsOnSevenHooks) { ExpectSilentExits("acme"); }
+TEST(Exit, IsCleanWithStaticObjectsAndBusyThreadsOnCpu) { ExpectCleanExits("cpu"); }
+TEST(Exit, IsCleanWithStaticObjectsAndBusyThreadsOnSim) { ExpectCleanExits("sim"); }
+TEST(Exit, IsCleanWithStaticObjectsAndBusyThreadsOnSevenHooks) { ExpectCleanExits("acme"); }
 
 TEST(Exit, AStaticDestructorReachesNoDriver) {
   UseFakes({"acme"});
@@ -43,7 +47,7 @@ TEST(Exit, AStaticDestructorReachesNoDriver) {
   EXPECT_EQ(FakeLog(), "acme loaded\nacme init\nacme device_open\nacme mem_alloc\n");
 }
 
-TEST(Exit, IsSilentWhenTheMainThreadNeverCalledPolydev) {
+TEST(Exit, IsCleanWhenTheMainThreadNeverCalledPolydev) {
   const Outcome child = Fork([] {
     std::jthread([] {
       const Device cpu("cpu");
@@ -64,6 +68,7 @@ TEST(Exit, IsNotHeldUpByAHookThatHangs) {
     EXPECT_TRUE(Eventually([&] { return SimCount(device, "copy") == 1; }));
   });
   EXPECT_EQ(child.status, 0) << child.err;
+  ExpectMentions(child.err, {"at exit", "stream 1 of sim:0 was dropped"});
 }
 
 TEST(Exit, MayBeCalledByAHostFunction) {

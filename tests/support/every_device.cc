@@ -34,20 +34,15 @@ std::vector<DeviceKind> KernelKinds() {
   return {{"cpu", "cpu", ""}, {"sim", "sim:1", ""}, {"sim_emulated_streams", "sim:1", "stream"}};
 }
 
-std::vector<DeviceKind> GatedKinds() {
+std::vector<DeviceKind> AllKinds() {
   std::vector<DeviceKind> kinds = KernelKinds();
   kinds.push_back(
       {"sim_streams_and_host_functions", "sim:1",
        "timing,fill,peer,pinned,memory_info,virtual_memory,kernel,random,graph,interop"});
-  kinds.push_back({"seven_hooks", "acme:1", ""});
-  return kinds;
-}
-
-std::vector<DeviceKind> AllKinds() {
-  std::vector<DeviceKind> kinds = GatedKinds();
   kinds.push_back({"sim_streams_only", "sim:1",
                    "timing,host_function,fill,peer,pinned,memory_info,virtual_memory,kernel,random,"
                    "graph,interop"});
+  kinds.push_back({"seven_hooks", "acme:1", ""});
   return kinds;
 }
 

@@ -29,8 +29,6 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
 void ExpectSimIsClean();
 
 std::vector<DeviceKind> AllKinds();
-// Those on which a host function does not block its caller, so that a Gate works.
-std::vector<DeviceKind> GatedKinds();
 std::vector<DeviceKind> KernelKinds();
 
 #define POLYDEV_TEST_ON(suite, kinds)                                                 \

@@ -6,7 +6,8 @@
 #include <polydev/collective_types.h>
 #include <polydev/memory.h>
 
-// One rank's end of a group. Once an operation has failed, so do all later ones. A forked child
+// One rank's end of a group. Once an operation has failed, or has been skipped behind an error in
+// its stream, all later ones fail. A forked child
 // cannot use it.
 typedef struct polydev_group polydev_group;
 
@@ -112,7 +113,9 @@ enum {
   // On the caller's stream. Otherwise it runs on the group's own, and later work on the caller's
   // does not wait for it.
   POLYDEV_RUN_ON_STREAM = 1,
-  // Returns when it has ended, with its error. The group's timeout bounds the wait for each rank.
+  // Returns when it has ended, with its error. The group's timeout bounds the wait for each rank,
+  // and that plus POLYDEV_TIMEOUT the wait for the stream's earlier work. A call that times out or
+  // is interrupted fails the group.
   POLYDEV_RUN_BLOCKING = 2
 };
 

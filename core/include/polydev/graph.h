@@ -35,7 +35,8 @@ POLYDEV_EXPORT polydev_status polydev_graph_begin(polydev_graph* graph, polydev_
 // that began the capture can end or reset it.
 POLYDEV_EXPORT polydev_status polydev_graph_end(polydev_graph* graph);
 
-// Queues the graph's work on a stream of its device, after the earlier replays of its pool. Host
+// Queues the graph's work on a stream of its device, after the earlier replays of its pool, and in
+// its turn among the operations of the groups that it uses. Host
 // memory and raw pointers that the work names are read and written anew, and must still be valid.
 POLYDEV_EXPORT polydev_status polydev_graph_replay(polydev_graph* graph, polydev_stream* stream,
                                                    uint32_t flags);

@@ -16,7 +16,8 @@ POLYDEV_EXPORT polydev_status polydev_device_native(polydev_device* device, void
 POLYDEV_EXPORT polydev_status polydev_device_vendor_table(polydev_device* device, const char* name,
                                                           const void** table, void** plugin_device);
 
-// Gives the native stream, valid while the caller holds `stream`.
+// Gives the native stream, valid while the caller holds `stream`, once all earlier work is in it.
+// From then on, calls on this stream may wait for work on the host, as stream.h says.
 POLYDEV_EXPORT polydev_status polydev_stream_native(polydev_stream* stream, void** native);
 
 // Gives the native event of the present record, valid until `event` is recorded again or released.
@@ -59,7 +60,8 @@ POLYDEV_EXPORT polydev_status polydev_buffer_wrap(const polydev_buffer_wrap_desc
 typedef polydev_status (*polydev_native_function)(void* data, void* native_stream);
 
 // Runs the callback `function` in stream order, with the vendor's device current: at once on this
-// thread for a native stream, later on the worker for an emulated one. `uses` declares the memory
+// thread for a native stream, once all earlier work is in that stream, and later on the worker for
+// an emulated one. `uses` declares the memory
 // that it reads and writes. `release` is as for polydev_call_host. A device with emulated streams
 // needs no "interop" for this.
 POLYDEV_EXPORT polydev_status polydev_call_native(polydev_stream* stream,

@@ -6,7 +6,8 @@
 //
 //  - Threads. Any function may be called from any thread, on the same objects at once.
 //  - Errors. A failed call has queued nothing and has cleared its outputs; polydev_last_error
-//    explains it. Flags and descriptor members that this release does not know are refused.
+//    explains it. Once a call has queued work it succeeds, and a later failure is the stream's or
+//    the group's. Flags and descriptor members that this release does not know are refused.
 //  - Ownership. A stream, event, buffer, pool, module, kernel, graph or group that a call gives
 //    out is a reference, which the caller releases once. That is safe while work is queued: the
 //    object lives on until the work ends. Releasing does not wait for it, except for a stream whose
@@ -16,8 +17,10 @@
 //    stream on the device that the call concerns.
 //  - Callbacks. Inside one, only the functions marked "callback-safe" work, as do retain and
 //    release. The others give POLYDEV_INVALID_STATE, where they might otherwise deadlock.
-//  - Exit. Once the process has begun to exit, queued work is dropped, releasing does nothing, and
-//    functions that are not callback-safe give POLYDEV_SHUTTING_DOWN.
+//  - Exit. Once the process has begun to exit, releasing does nothing, and functions that are not
+//    callback-safe give POLYDEV_SHUTTING_DOWN. Queued work on Polydev's own buffers still finishes.
+//    Host functions and work on the program's memory are dropped, since `main` may have returned.
+//    Dropped work is logged, and so is an error that nobody has read.
 #ifndef POLYDEV_POLYDEV_H_
 #define POLYDEV_POLYDEV_H_
 

@@ -1,13 +1,15 @@
 // Streams, events and host functions. See polydev.h for the common rules.
 //
 // Work on a stream runs in order. After an error in queued work the stream skips later work, and
-// its events complete with that error, until synchronising the stream reports and clears it. A
-// driver that cannot take work back may still run what was queued before the error occurred.
+// its events complete with that error, until synchronising the stream reports and clears it. The
+// error also reaches the streams that wait for those events, on any device, and no others. Work
+// that a driver already holds when the error occurs may still run.
 //
-// Queueing normally returns at once. The exception is a native stream that has to follow something
-// that only the host can do: wait for another backend's event, stage a copy between devices, or run
-// a host function or read the clock where the plugin cannot. That call blocks, for POLYDEV_TIMEOUT
-// seconds at most, and returns the error of what it did or waited for.
+// A call that queues work returns at once, and if it fails it has queued nothing. The exception is
+// a stream whose native handle the program has (see interop.h): all of its work must be in the
+// driver when the call returns. If that work has to follow something that only the host can do,
+// such as waiting for another backend's event, the call waits for that, for POLYDEV_TIMEOUT at
+// most.
 #ifndef POLYDEV_STREAM_H_
 #define POLYDEV_STREAM_H_
 

@@ -1,0 +1,12 @@
+load("//tools/build:defs.bzl", "core_layer")
+
+core_layer(
+    name = "observation",
+    visibility = ["//core/stream:__pkg__"],
+    deps = [
+        "//core/base",
+        "//core/stream/queue",
+        "//core/trace",
+        "//core/validate",
+    ],
+)

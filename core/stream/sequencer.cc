@@ -1,0 +1,68 @@
+#include "core/stream/sequencer.h"
+
+#include <utility>
+
+#include "core/base/thread_state.h"
+#include "core/stream/queue/host_fence.h"
+
+namespace polydev::core {
+
+void Sequencer::Enter(Stream& stream) {
+  if (on_host_) {
+    if (!host_end_) host_end_ = MakeRef<Counter>();
+    auto end = MakeRef<HostFence>(stream.device());
+    end->set_ticket({host_end_, 1});
+    stream.EnqueueWait({end}, Edge::kOrder);
+  }
+  if (&stream.UsableQueue() == last_queue_.get()) return;
+  if (Ref<Fence> end = last_queue_ ? last_queue_->FenceFor(last_epoch_) : Ref<Fence>())
+    stream.EnqueueWait({std::move(end)}, Edge::kOrder);
+  if (last_work_) Validator::Get().Wait(stream.id(), last_work_);
+}
+
+void Sequencer::Leave(Stream& stream) {
+  Queue& queue = stream.queue();
+  if (&queue != last_queue_.get()) last_queue_ = Ref<Queue>(&queue);
+  last_epoch_ = queue.EpochOfRelease();
+  if (Validating()) last_work_ = WorkOn(stream.id());
+}
+
+bool Sequencer::IsIdle() {
+  if (last_queue_ && last_queue_->Poll(last_epoch_)) last_queue_ = {};
+  return !last_queue_ && !on_host_;
+}
+
+Turns::Turns(std::span<Sequencer* const> sequencers) : sequencers_(sequencers) {
+  ++ThisThread().turns_held;
+  for (Sequencer* sequencer : sequencers) sequencer->lock_.lock();
+}
+
+Turns::~Turns() {
+  for (Sequencer* sequencer : sequencers_) sequencer->lock_.unlock();
+  ThreadState& thread = *thread_internal::state;
+  --thread.turns_held;
+  while (!thread.queues_with_releases.empty()) {
+    const Ref<RefCounted> queue = std::move(thread.queues_with_releases.back());
+    thread.queues_with_releases.pop_back();
+    static_cast<Queue&>(*queue).DropReached();
+  }
+}
+
+HostTurn::HostTurn(Sequencer& sequencer) : sequencer_(sequencer) {
+  Sequencer* only = &sequencer;
+  const Turns turns({&only, 1});
+  taken_ = sequencer.IsIdle();
+  if (taken_) sequencer.on_host_ = true;
+}
+
+HostTurn::~HostTurn() {
+  if (!taken_) return;
+  const LockGuard guard(sequencer_.lock_);
+  sequencer_.on_host_ = false;
+  if (const Ref<Counter> end = std::exchange(sequencer_.host_end_, {})) {
+    end->Set(1);
+    end->WakeWaiters();
+  }
+}
+
+}  // namespace polydev::core

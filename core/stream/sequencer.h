@@ -1,0 +1,87 @@
+// Keeps certain pieces of work in the order of their calls, whichever streams they are on: a
+// group's collectives, and the replays of the graphs that share a pool.
+//
+// Each piece takes a turn. Its stream waits for the piece before it, with an edge that carries no
+// failure. Taking a turn only queues that wait, so a sequencer's lock is never held for long.
+#ifndef POLYDEV_CORE_STREAM_SEQUENCER_H_
+#define POLYDEV_CORE_STREAM_SEQUENCER_H_
+
+#include <span>
+
+#include "core/stream/queue/ticket.h"
+#include "core/stream/stream.h"
+
+namespace polydev::core {
+
+class Sequencer {
+ public:
+  // Call these two while a Turns holds the lock: the first before queueing a piece on the stream,
+  // and the second after.
+  void Enter(Stream& stream);
+  void Leave(Stream& stream);
+
+ private:
+  friend class Turns;
+  friend class HostTurn;
+
+  // Whether the last piece has ended.
+  bool IsIdle();
+
+  Lock lock_;  // Guards all members.
+  Ref<Queue> last_queue_;
+  uint64_t last_epoch_ = 0;
+  Precedence last_work_;
+  bool on_host_ = false;   // Whether a HostTurn has the turn.
+  Ref<Counter> host_end_;  // Reaches 1 when that turn ends. It is made only if a stream waits.
+};
+
+// Holds the locks of all the sequencers in which one call takes a turn. Meanwhile this thread runs
+// no deferred release, since a caller's release function may block.
+class Turns {
+ public:
+  // `sequencers` outlive this. They are distinct, and sorted by address, which is their lock order.
+  explicit Turns(std::span<Sequencer* const> sequencers);
+  Turns(const Turns&) = delete;
+  Turns& operator=(const Turns&) = delete;
+  ~Turns();
+
+ private:
+  const std::span<Sequencer* const> sequencers_;
+};
+
+// A turn for a piece that the calling thread runs itself, without the lock. Pieces that are queued
+// meanwhile wait for it.
+class HostTurn {
+ public:
+  // Takes the turn only if all earlier pieces have ended.
+  explicit HostTurn(Sequencer& sequencer);
+  HostTurn(const HostTurn&) = delete;
+  HostTurn& operator=(const HostTurn&) = delete;
+  ~HostTurn();
+
+  bool taken() const { return taken_; }
+
+ private:
+  Sequencer& sequencer_;
+  bool taken_ = false;
+};
+
+// What graphs know of a group, which lies in a later layer. A replay takes the group's turn.
+class Sequenced {
+ public:
+  virtual Sequencer& sequencer() = 0;
+  // Throws if the group has failed.
+  virtual void RequireUsable() const = 0;
+  // One of the group's operations will not run, so the later ones must not either.
+  virtual void FailSkipped() noexcept = 0;
+  // These come round the launch of a driver's graph that has operations of the group.
+  virtual void BeforeLaunch() = 0;
+  virtual void AfterLaunch(Executor& executor) = 0;
+
+ protected:
+  ~Sequenced() = default;
+};
+
+}  // namespace polydev::core
+
+#endif  // POLYDEV_CORE_STREAM_SEQUENCER_H_
