@@ -3,8 +3,6 @@
 
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/polydev
 tools_dir=$cache_dir/tools
-adapters_dir=adapters
-[[ -d adapters ]] || adapters_dir=python/frameworks
 sdk_dir=$cache_dir/sdks
 export POLYDEV_SDK_PATH=${POLYDEV_SDK_PATH:+$POLYDEV_SDK_PATH:}$sdk_dir/include:$sdk_dir/targets/$HOSTTYPE-linux/include
 bazel_version=$(<.bazelversion)
@@ -203,10 +201,10 @@ need_frameworks() {
   need_python
   version=$("$POLYDEV_PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
   need_conda_packages "$folder" "conda or mamba" "python=$version" pytorch-cpu=2.13.0 pip
-  stamp=$folder/installed-$(cksum <"$adapters_dir/requirements.txt" | cut -d ' ' -f 1)
+  stamp=$folder/installed-$(cksum <adapters/requirements.txt | cut -d ' ' -f 1)
   if [[ ! -e $stamp ]]; then
-    pip_install "$folder" "$adapters_dir/requirements.txt" ||
-      die "could not install $adapters_dir/requirements.txt in $folder"
+    pip_install "$folder" adapters/requirements.txt ||
+      die "could not install adapters/requirements.txt in $folder"
     touch "$stamp"
   fi
   export POLYDEV_FRAMEWORKS_PYTHON=$folder/bin/python

@@ -93,9 +93,9 @@ tidy_unit() {
   case $1 in
     *paddle*) # Paddle's headers use a private member, which only GCC lets pass.
       flags+=(-fno-access-control -isystem "$frameworks"/lib/python3.??/site-packages/paddle/include
-        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim -DPOLYDEV_PADDLE_{BACKEND,TYPE,CORE}'="sim"')
+        -DPADDLE_WITH_CUSTOM_DEVICE -DPOLYDEV_PADDLE_DEVICE=sim)
       ;;
-    adapters/torch/* | python/polydev/torch/* | examples/frameworks/torch*) flags+=(-isystem "$frameworks/include") ;;
+    adapters/torch/* | examples/frameworks/torch*) flags+=(-isystem "$frameworks/include") ;;
     examples/cublas.cc)
       [[ -e $cuda_toolkit/include/cublas_v2.h ]] || { echo "clang-tidy cannot check $1: there is no cuBLAS" && return 0; }
       ;;
