@@ -13,10 +13,11 @@ namespace {
 
 using Times = std::map<std::pair<std::string, uint64_t>, double>;
 
+// Our side runs the `polydev` command of the tree whose library is being measured.
 Times RunJob(bool ours) {
   const nlohmann::json report = nlohmann::json::parse(OutputOf(
       ours
-          ? R"(polydev="$BENCH/../../tree/bin/polydev"; "$polydev" launch -n 2 --bind --type cpu -- "$polydev" bench collectives --json)"
+          ? R"(polydev="${POLYDEV_LIBRARY%/*}/../bin/polydev"; "$polydev" launch -n 2 --bind --type cpu -- "$polydev" bench collectives --json)"
           : R"(mpirun --allow-run-as-root -n 2 --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,vader "$BENCH/collectives/mpi")"));
   Times times;
   for (const auto& result : report.at("results"))
@@ -24,11 +25,11 @@ Times RunJob(bool ours) {
   return times;
 }
 
-// One job gives all figures. This is the median of five of each side, in turns.
-double TimeOf(bool ours, const std::string& op, uint64_t bytes) {
-  static const std::array<std::vector<Times>, 2> jobs = [] {
+// One job gives all figures. The first call runs the jobs, the two sides in turns.
+double TimeOf(int job_count, bool ours, const std::string& op, uint64_t bytes) {
+  static const std::array<std::vector<Times>, 2> jobs = [&] {
     std::array<std::vector<Times>, 2> sides;
-    for (size_t i = 0; i < 10; ++i) sides.at(i % 2).push_back(RunJob(i % 2 == 1));
+    for (int i = 0; i < 2 * job_count; ++i) sides.at(i % 2).push_back(RunJob(i % 2 == 1));
     return sides;
   }();
   std::vector<double> times;
@@ -37,14 +38,14 @@ double TimeOf(bool ours, const std::string& op, uint64_t bytes) {
   return times[times.size() / 2];
 }
 
-// Of the geometric mean over the sizes.
-void AddOne(const std::string& name, const std::string& op, const std::vector<uint64_t>& sizes,
-            double speed_up) {
+// Adds a figure for the geometric mean over the sizes.
+void AddOne(int jobs, const std::string& name, const std::string& op,
+            const std::vector<uint64_t>& sizes, double speed_up) {
   const auto side = [=](bool ours) {
     return [=](benchmark::State& state) {
       double product = 1;
       while (state.KeepRunning()) {
-        for (const uint64_t bytes : sizes) product *= TimeOf(ours, op, bytes);
+        for (const uint64_t bytes : sizes) product *= TimeOf(jobs, ours, op, bytes);
       }
       state.counters["figure"] = std::pow(product, 1.0 / static_cast<double>(sizes.size()));
     };
@@ -61,12 +62,11 @@ void AddOne(const std::string& name, const std::string& op, const std::vector<ui
 
 }  // namespace
 
-void AddCollectiveFigures() {
-  for (const auto& [op, speed_up] :
-       {std::pair<std::string, double>("all_reduce", 2), {"all_gather", 1.3}}) {
+void AddCollectiveFigures(int jobs) {
+  for (const std::string op : {"all_reduce", "all_gather"}) {
     for (const uint64_t bytes : kCollectiveBytes)
-      AddOne(op + "_" + std::to_string(bytes), op, {bytes}, 1);
-    AddOne(op + "_mean", op, {kCollectiveBytes.begin(), kCollectiveBytes.end()}, speed_up);
+      AddOne(jobs, op + "_" + std::to_string(bytes), op, {bytes}, 1);
+    AddOne(jobs, op + "_mean", op, {kCollectiveBytes.begin(), kCollectiveBytes.end()}, 3);
   }
 }
 

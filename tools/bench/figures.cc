@@ -54,37 +54,25 @@ std::string Time(double nanoseconds) {
 
 void PrintRow(const std::string& name, const std::string& ours, const std::string& baseline,
               const std::string& figure, const std::string& target) {
-  std::printf("%-30s %-14s %-14s %-16s %s\n", name.c_str(), ours.c_str(), baseline.c_str(),
+  std::printf("%-34s %-16s %-16s %-16s %s\n", name.c_str(), ours.c_str(), baseline.c_str(),
               figure.c_str(), target.c_str());
 }
 
-// The result and its unit.
-std::pair<double, std::string> Compare(const Figure& figure, const Median& ours,
-                                       const Median& baseline) {
-  switch (figure.comparison) {
-    case Comparison::kExtraNanoseconds: return {ours.nanoseconds - baseline.nanoseconds, "ns more"};
-    case Comparison::kSpeedUp: return {baseline.nanoseconds / ours.nanoseconds, "x as fast"};
-    case Comparison::kCounterRatio: return {ours.counter / baseline.counter, "x as much"};
-    case Comparison::kCounterExtra: return {ours.counter - baseline.counter, figure.unit + " more"};
-    case Comparison::kCounter: break;
-  }
-  return {ours.counter, figure.unit};
-}
-
-void PrintFigure(const Figure& figure, const Median& ours, const Median& baseline) {
-  const bool counter = !figure.unit.empty();
+void PrintFigure(const Measured& measured) {
+  const Figure& figure = *measured.figure;
   const bool speed_up = figure.comparison == Comparison::kSpeedUp;
-  const auto [value, unit] = Compare(figure, ours, baseline);
+  const double result = measured.result();
   std::string target;
   if (figure.target) {
-    const bool holds = speed_up ? value >= *figure.target : value <= *figure.target;
+    const bool holds = speed_up ? result >= *figure.target : result <= *figure.target;
     target = (speed_up ? "at least " : "at most ") +
              Number(*figure.target, holds ? "(holds)" : "(MISSED)");
   }
-  const auto show = [&](const Median& median) {
-    return counter ? Number(median.counter, figure.unit) : Time(median.nanoseconds);
+  const auto show = [&](double median) {
+    return figure.unit.empty() ? Time(median) : Number(median, figure.unit);
   };
-  PrintRow(figure.name, show(ours), show(baseline), Number(value, unit), target);
+  PrintRow(figure.name, show(measured.ours), show(measured.baseline), FormatResult(figure, result),
+           target);
 }
 
 }  // namespace
@@ -118,16 +106,50 @@ void AddFigure(Figure figure) {
   Figures().push_back(std::move(figure));
 }
 
-bool RunFigures() {
+const std::vector<Figure>& AllFigures() { return Figures(); }
+
+double Measured::result() const {
+  switch (figure->comparison) {
+    case Comparison::kExtraNanoseconds:
+    case Comparison::kCounterExtra: return ours - baseline;
+    case Comparison::kSpeedUp: return baseline / ours;
+    case Comparison::kCounterRatio: return ours / baseline;
+    case Comparison::kCounter: break;
+  }
+  return ours;
+}
+
+std::string FormatResult(const Figure& figure, double result) {
+  switch (figure.comparison) {
+    case Comparison::kExtraNanoseconds: return Number(result, "ns more");
+    case Comparison::kSpeedUp: return Number(result, "x as fast");
+    case Comparison::kCounterRatio: return Number(result, "x as much");
+    case Comparison::kCounterExtra: return Number(result, figure.unit + " more");
+    case Comparison::kCounter: break;
+  }
+  return Number(result, figure.unit);
+}
+
+std::vector<Measured> MeasureFigures() {
   Recorder recorder;
-  if (benchmark::RunSpecifiedBenchmarks(&recorder) == 0) return false;
-  std::printf("\n");
-  PrintRow("FIGURE", "POLYDEV", "BASELINE", "RESULT", "TARGET");
+  benchmark::RunSpecifiedBenchmarks(&recorder);
+  std::vector<Measured> all;
   for (const Figure& figure : Figures()) {
     const Median* ours = recorder.Find(figure.name + "/polydev");
     const Median* baseline = recorder.Find(figure.name + "/baseline");
-    if (ours != nullptr && baseline != nullptr) PrintFigure(figure, *ours, *baseline);
+    const auto value = figure.unit.empty() ? &Median::nanoseconds : &Median::counter;
+    if (ours != nullptr && baseline != nullptr)
+      all.push_back({&figure, ours->*value, baseline->*value});
   }
+  return all;
+}
+
+bool RunFigures() {
+  const std::vector<Measured> all = MeasureFigures();
+  if (all.empty()) return false;
+  std::printf("\n");
+  PrintRow("FIGURE", "POLYDEV", "BASELINE", "RESULT", "TARGET");
+  for (const Measured& measured : all) PrintFigure(measured);
   return true;
 }
 

@@ -37,18 +37,37 @@ struct Figure {
 std::optional<std::vector<std::string>> ReadFlags(int argc, char** argv, int repetitions);
 
 void AddFigure(Figure figure);
+const std::vector<Figure>& AllFigures();
 
 // Each file of benchmarks adds its figures.
 void AddDispatchFigures();
 void AddStreamFigures();
 void AddGraphFigures();
-void AddCollectiveFigures();
 void AddPythonFigures();
-void AddTorchFigures();
 void AddStartUpFigures();
 void AddSwitchFigures();
+void AddScaleFigures();
+// The ranks of a job measure all of these figures at once. Each figure is the median of `jobs`
+// jobs.
+void AddCollectiveFigures(int jobs);
+void AddTorchFigures(int jobs);
 // `traces` are the files of allocation traces to time.
 void AddAllocatorFigures(const std::vector<std::string>& traces);
+
+// The medians of a figure's two benchmarks: counters if the figure has a unit, or else nanoseconds.
+struct Measured {
+  // The two medians, compared as the figure asks.
+  double result() const;
+
+  const Figure* figure;
+  double ours;
+  double baseline;
+};
+
+// Runs the benchmarks that the flags select.
+std::vector<Measured> MeasureFigures();
+// A result with its unit, such as "4.4 x as fast".
+std::string FormatResult(const Figure& figure, double result);
 
 // Prints the medians of all figures whose benchmarks ran. Returns false if none did.
 bool RunFigures();

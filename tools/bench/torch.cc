@@ -8,10 +8,10 @@
 namespace polydev::bench {
 namespace {
 
-// One job gives all figures of both sides. This is the median of three.
-double TimeOf(const std::string& backend, const std::string& name) {
-  static const std::array<nlohmann::json, 3> jobs = [] {
-    std::array<nlohmann::json, 3> all;
+// One job gives all figures of both sides. The first call runs the jobs.
+double TimeOf(int job_count, const std::string& backend, const std::string& name) {
+  static const std::vector<nlohmann::json> jobs = [&] {
+    std::vector<nlohmann::json> all(job_count);
     for (nlohmann::json& job : all) {
       job = nlohmann::json::parse(OutputOf(
           R"(OMP_NUM_THREADS=1 "$POLYDEV_FRAMEWORKS_PYTHON" -m torch.distributed.run --standalone )"
@@ -19,16 +19,16 @@ double TimeOf(const std::string& backend, const std::string& name) {
     }
     return all;
   }();
-  std::array<double, jobs.size()> times{};
+  std::vector<double> times(jobs.size());
   for (size_t i = 0; i < jobs.size(); ++i) times.at(i) = jobs.at(i).at(backend).at(name);
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
 
-void AddOne(const std::string& name, std::optional<double> target) {
-  const auto side = [name](const char* backend) {
+void AddOne(int jobs, const std::string& name, std::optional<double> target) {
+  const auto side = [jobs, name](const char* backend) {
     return [=](benchmark::State& state) {
-      while (state.KeepRunning()) state.counters["figure"] = TimeOf(backend, name);
+      while (state.KeepRunning()) state.counters["figure"] = TimeOf(jobs, backend, name);
     };
   };
   AddFigure({.name = "torch_" + name,
@@ -43,10 +43,10 @@ void AddOne(const std::string& name, std::optional<double> target) {
 
 }  // namespace
 
-void AddTorchFigures() {
+void AddTorchFigures(int jobs) {
   for (const uint64_t bytes : kCollectiveBytes)
-    AddOne("all_reduce_" + std::to_string(bytes), 1.0 / 3);
-  AddOne("ddp_step", std::nullopt);
+    AddOne(jobs, "all_reduce_" + std::to_string(bytes), 1.0 / 3);
+  AddOne(jobs, "ddp_step", std::nullopt);
 }
 
 }  // namespace polydev::bench
