@@ -28,9 +28,16 @@ inline void CopyBypassingCache(std::byte* to, const std::byte* from, size_t size
       _mm_stream_si128(out + i, _mm_loadu_si128(in + i));
   }
   std::memcpy(to + done, from + done, size - done);
-  _mm_sfence();  // Nothing else orders these stores before the news that the operation has ended.
 #else
   std::memcpy(to, from, size);
+#endif
+}
+
+// Orders the bytes that CopyBypassingCache has written before this thread's later stores. No atomic
+// store does that, so call this before telling anyone of those bytes.
+inline void FlushBypassedStores() {
+#ifdef __x86_64__
+  _mm_sfence();
 #endif
 }
 

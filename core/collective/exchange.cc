@@ -1,6 +1,7 @@
 #include "core/collective/exchange.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <thread>
 #include "core/collective/bypass_cache.h"
@@ -64,7 +65,6 @@ Exchange::Exchange(const Membership& members, const Health& health, Transport& t
       outgoing_(members.size()),
       incoming_(members.size()),
       inputs_(members.size()),
-      spare_(chunk_),
       why_gone_(members.size()) {
   silent_.reserve(members.size());
   full_.reserve(members.size());
@@ -123,6 +123,7 @@ void Exchange::Deliver(std::byte* to, const std::byte* from, uint64_t size) cons
   if (size == 0) return;
   if (context_.bypass_cache) {
     CopyBypassingCache(to, from, size);
+    FlushBypassedStores();
   } else {
     std::memmove(to, from, size);  // A rank's send to itself may overlap its receive.
   }
@@ -159,6 +160,18 @@ bool Exchange::CopyOwnChunk() {
   return true;
 }
 
+// In small pieces, so that one piece's stores drain to memory while the next piece is computed.
+void Exchange::ReduceBypassingCache(const Reduction& reduction, std::byte* result, uint64_t size) {
+  alignas(64) std::array<std::byte, 1024> piece;
+  for (uint64_t done = 0; done < size; done += piece.size()) {
+    const uint64_t bytes = std::min<uint64_t>(piece.size(), size - done);
+    reduction.reducer(piece.data(), inputs_, bytes / reduction.width);
+    CopyBypassingCache(result + done, piece.data(), bytes);
+    for (const std::byte*& input : inputs_) input += bytes;
+  }
+  FlushBypassedStores();
+}
+
 bool Exchange::ReduceChunk(const Reduction& reduction, uint64_t& done) {
   const uint64_t size = std::min(chunk_, reduction.bytes - done);
   bool ready = true;
@@ -173,12 +186,11 @@ bool Exchange::ReduceChunk(const Reduction& reduction, uint64_t& done) {
   std::byte* result = reduction.result + done;
   if (context_.staging != nullptr) context_.staging->AwaitInput(own, size);
   if (context_.bypass_cache) {
-    reduction.reducer(spare_.data(), inputs_, size / reduction.width);
-    Deliver(result, spare_.data(), size);
+    ReduceBypassingCache(reduction, result, size);
   } else {
     reduction.reducer(result, inputs_, size / reduction.width);
-    if (context_.staging != nullptr) context_.staging->NoteOutput(result, size);
   }
+  if (context_.staging != nullptr) context_.staging->NoteOutput(result, size);
   for (Flow& flow : incoming_) {
     transport_.Drop(flow.peer);
     incoming_.Advance(flow, size);

@@ -74,6 +74,8 @@ class Exchange {
   void Finish();
   // Writes a part of the operation's output.
   void Deliver(std::byte* to, const std::byte* from, uint64_t size) const;
+  // Reduces `size` bytes of `inputs_`, and writes them past the cache.
+  void ReduceBypassingCache(const Reduction& reduction, std::byte* result, uint64_t size);
 
   // Returns the flow's next message, or null if that has not come. Throws if its header differs.
   const Header* Expect(const Flow& flow) {
@@ -100,7 +102,6 @@ class Exchange {
   Flows incoming_;
   std::vector<OwnCopy> own_copies_;
   std::vector<const std::byte*> inputs_;  // Of the chunk that is being reduced, by rank.
-  std::vector<std::byte> spare_;          // Holds one chunk on its way to the output.
 
   // CheckPeers' findings.
   std::vector<std::optional<std::string>> why_gone_;  // By rank.

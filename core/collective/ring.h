@@ -4,13 +4,15 @@
 // polls. A slot holds a message's header, and a small payload too. A larger payload lies in one of
 // eight buffers that the two ranks share, and the slot names that buffer.
 //
-// The cost of a message is in the cache lines that move between the two cores, so two rules keep
+// The cost of a message is in the cache lines that move between the two cores, so three rules keep
 // them few:
 // - A receiver keeps the buffer that it has just read, and gives the sender another in exchange.
 //   Its next send then writes to memory that its own cache holds. Each rank always owns four.
 // - A receiver reports its progress in a Receipt. It stores the receipt in the ring, and also sends
 //   the receipt with each message of its own. While messages flow both ways, the sender never has
 //   to fetch the ring's copy.
+// - A rank that has received a message is likely to send one soon. So it claims its next slot's
+//   cache line at once, and that trip overlaps with the work between the two operations.
 #ifndef POLYDEV_CORE_COLLECTIVE_RING_H_
 #define POLYDEV_CORE_COLLECTIVE_RING_H_
 
@@ -73,7 +75,7 @@ class RingPair {
 
   bool Send(const Header& header, const std::byte* payload, size_t size) {
     if (sent_ - acknowledged_ == Ring::kSlots && !FetchReceipt()) return false;
-    Ring::Slot& slot = out_->slots[sent_ % Ring::kSlots];
+    Ring::Slot& slot = next();
     uint32_t place = Ring::kInSlot;
     if (size > slot.payload.size()) {
       place = free_[--free_count_];
@@ -112,12 +114,24 @@ class RingPair {
       std::swap(place, free_[0]);
       std::rotate(free_.begin(), free_.begin() + 1, free_.begin() + free_count_);
     }
+    ClaimCacheLine(next());
     receipt_.Add(place);
     std::atomic_ref(in_->receipt).store(receipt_, std::memory_order_release);
   }
 
  private:
   Ring::Slot& oldest() const { return in_->slots[receipt_.dropped() % Ring::kSlots]; }
+  Ring::Slot& next() const { return out_->slots[sent_ % Ring::kSlots]; }
+
+  // Only a hint to the processor: it changes no memory.
+  static void ClaimCacheLine(const Ring::Slot& slot) {
+#ifdef __x86_64__
+    // Without -mprfchw, __builtin_prefetch would fetch the line for reading only.
+    __asm__ volatile("prefetchw %0" : : "m"(slot.header));
+#else
+    __builtin_prefetch(&slot.header, 1);
+#endif
+  }
 
   // Returns whether the peer has dropped a message that this rank did not know of.
   bool FetchReceipt() {
