@@ -49,6 +49,36 @@ def test_a_rank_finishes_its_collectives_before_it_leaves():
     assert "polydev:" not in on_two_ranks(program)
 
 
+def test_exit_finishes_what_was_started_and_reports_the_rest():
+    program = """
+        lonely, unread, read = dist.new_group(), dist.new_group(), dist.new_group()
+        try:
+            dist.all_reduce(torch.ones(1 + rank), group=read)
+        except RuntimeError:
+            pass
+        if rank == 0:
+            dist.isend(torch.ones(1), 1, lonely)
+            dist.all_reduce(torch.ones(3), group=unread, async_op=True)
+            dist.isend(torch.full([1 << 22], 5), 1)
+            dist.broadcast(torch.full([2, 2], 7, device="sim").t(), 0, async_op=True)
+        else:
+            time.sleep(1)  # Rank 0 has reached its exit.
+            sent, spread = torch.zeros(1 << 22, dtype=int), torch.zeros(4, dtype=int, device="sim")
+            dist.recv(sent, 0)
+            dist.broadcast(spread, 0)
+            assert (sent[-1].item(), spread[-1].item()) == (5, 7)
+            try:
+                dist.all_reduce(torch.ones(4), group=unread)
+            except RuntimeError:
+                pass
+    """
+    said = on_two_ranks(program, POLYDEV_TIMEOUT="4")
+    reports = [line for line in said.splitlines() if line.startswith("polydev:")]
+    assert len(reports) == 2, said
+    assert "the count is 3 on rank 0" in reports[0]
+    assert "had not finished" in reports[1]
+
+
 def test_a_wait_for_a_device_ends_by_ctrl_c_or_on_another_thread_by_the_timeout():
     program = """
         import concurrent.futures, os, signal, threading, pytest, torch, polydev.torch
