@@ -193,7 +193,7 @@ def test_copies_keep_their_order_with_the_collectives_around_them(device):
     assert matrix.tolist() == [[24] * 3] * 64
 
 
-def test_an_asynchronous_call_returns_before_the_other_rank_comes():
+def test_an_asynchronous_call_returns_before_the_other_rank_comes(device):
     group, tensor = dist.new_group(), torch.ones(2, 2).t()
     for expected in (2, 4):  # The first call on a device also meets the other rank.
         if RANK == 0:
