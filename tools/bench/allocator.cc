@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <random>
+#include "tools/bench/allocator_scale.h"
 #include "tools/bench/figures.h"
 #include "tools/bench/virtual_block.h"
 #include "tools/replay/player.h"
@@ -118,6 +119,7 @@ void AddAllocatorFigures(const std::vector<std::string>& traces) {
   Add("alloc_growth", "x", 1, []<class Player>(Player*) {
     return ChurnTime<Player>(1'000'000) / ChurnTime<Player>(10'000);
   });
+  AddAllocatorScaleFigures();
 }
 
 }  // namespace polydev::bench
