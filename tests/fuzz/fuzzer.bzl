@@ -1,12 +1,12 @@
 """Builds a libFuzzer program, whichever compiler builds the rest of the project."""
 
-_Sources = provider("The source files of a library and of all that it depends on.", fields = ["files"])
+_SourcesInfo = provider("The source files of a library and of all that it depends on.", fields = ["files"])
 
 def _sources_impl(_target, ctx):
     below = getattr(ctx.rule.attr, "deps", []) + getattr(ctx.rule.attr, "srcs", [])
-    return _Sources(files = depset(
+    return _SourcesInfo(files = depset(
         getattr(ctx.rule.files, "srcs", []),
-        transitive = [target[_Sources].files for target in below if _Sources in target],
+        transitive = [target[_SourcesInfo].files for target in below if _SourcesInfo in target],
     ))
 
 # A library's source may be a joined unit, so this also follows `srcs` to the rule that joins.
@@ -14,7 +14,7 @@ _sources = aspect(implementation = _sources_impl, attr_aspects = ["deps", "srcs"
 
 def _fuzzer_impl(ctx):
     info = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps])
-    sources = depset(transitive = [dep[_Sources].files for dep in ctx.attr.deps]).to_list()
+    sources = depset(transitive = [dep[_SourcesInfo].files for dep in ctx.attr.deps]).to_list()
     instrumented = [source for source in sources if source.short_path in ctx.attr.instrumented]
     archives = [
         library.pic_static_library
