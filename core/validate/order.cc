@@ -29,9 +29,12 @@ void AccessHistory::Add(const Touch& touch, std::shared_ptr<const QueuedOperatio
   }
   // A write comes after all earlier uses of its bytes, so whatever follows it follows them too. The
   // earlier reads are left in place: cutting each of them would cost more than skipping them does.
-  if (touch.writes) space.writes.Erase(begin, end);
-  (touch.writes ? space.writes : space.reads)
-      .Insert({begin, end, touch.owned, std::move(operation)});
+  MemoryUse use = {begin, end, touch.owned, std::move(operation)};
+  if (touch.writes) {
+    space.writes.Overwrite(std::move(use));
+  } else {
+    space.reads.Insert(std::move(use));
+  }
 }
 
 void AccessHistory::Forget(const Extent& extent) {

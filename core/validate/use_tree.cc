@@ -9,6 +9,8 @@ namespace polydev::core {
 namespace {
 
 constexpr size_t kMostWitnesses = 64;
+// In a smaller tree, looking at every use costs less than finding the witnesses.
+constexpr size_t kFewestToCache = 8;
 
 auto SortKey(const MemoryUse& use) {
   return std::tuple(use.begin, use.end, use.operation->epoch.owner);
@@ -112,17 +114,19 @@ struct UseTree::Node {
     if (witnesses.size() > kMostWitnesses) Condense(witnesses, view.stream);
   }
 
-  static const MemoryUse* Find(Node* node, uint64_t begin, uint64_t end, const Viewpoint& view) {
+  static const MemoryUse* Find(Node* node, uint64_t begin, uint64_t end, const Viewpoint& view,
+                               bool update) {
     if (node == nullptr || node->reach <= begin) return nullptr;
     if (node->WitnessesAreCoveredBy(view) || node->SoleWitnessFor(view) != nullptr) return nullptr;
-    if (const MemoryUse* found = Find(node->children[kLeft].get(), begin, end, view)) return found;
+    if (const MemoryUse* found = Find(node->children[kLeft].get(), begin, end, view, update))
+      return found;
     if (const MemoryUse& use = node->use; use.begin < end) {
       if (begin < use.end && !view.stream.Covers(use.operation->epoch) && !view.IsOver(use))
         return &use;
-      if (const MemoryUse* found = Find(node->children[kRight].get(), begin, end, view))
+      if (const MemoryUse* found = Find(node->children[kRight].get(), begin, end, view, update))
         return found;
     }
-    node->UpdateWitnesses(view);
+    if (update) node->UpdateWitnesses(view);
     return nullptr;
   }
 
@@ -186,16 +190,25 @@ UseTree::UseTree() = default;
 UseTree::~UseTree() = default;
 
 const MemoryUse* UseTree::FindUnordered(uint64_t begin, uint64_t end, const Viewpoint& view) {
-  return Node::Find(root_.get(), begin, end, view);
+  return Node::Find(root_.get(), begin, end, view, size_ >= kFewestToCache);
 }
 
 void UseTree::Insert(MemoryUse use) {
   if (Node::Insert(root_, std::move(use), Scramble(++inserted_))) ++size_;
 }
 
-void UseTree::Erase(uint64_t begin, uint64_t end) {
+void UseTree::Erase(uint64_t begin, uint64_t end) { EraseBefore(nullptr, begin, end); }
+
+// A stream that writes the same bytes again, as most do, keeps its node.
+void UseTree::Overwrite(MemoryUse use) {
+  EraseBefore(&use, use.begin, use.end);
+  Insert(std::move(use));
+}
+
+void UseTree::EraseBefore(const MemoryUse* next, uint64_t begin, uint64_t end) {
   std::vector<MemoryUse> remnants;
   size_ -= Node::Remove(root_, begin, end, [&](const MemoryUse& use) {
+    if (next != nullptr && SortKey(use) == SortKey(*next)) return false;
     if (use.begin < begin) remnants.push_back({use.begin, begin, use.owned, use.operation});
     if (end < use.end) remnants.push_back({end, use.end, use.owned, use.operation});
     return true;

@@ -68,10 +68,16 @@ class UseTree {
   // Forgets the bytes [begin, end). A use that extends beyond them keeps its other bytes.
   void Erase(uint64_t begin, uint64_t end);
 
+  // Erases the bytes of `use`, and inserts it.
+  void Overwrite(MemoryUse use);
+
   void EraseUsesThatAreOver(const Viewpoint& view);
 
  private:
   struct Node;
+
+  // Like Erase, but leaves alone a use that inserting `next` would replace. `next` may be null.
+  void EraseBefore(const MemoryUse* next, uint64_t begin, uint64_t end);
 
   std::unique_ptr<Node> root_;
   size_t size_ = 0;
