@@ -18,6 +18,20 @@ class Faults : public testing::TestWithParam<std::string> {
 };
 INSTANTIATE_TEST_SUITE_P(, Faults, testing::Values("cpu", "gloo", "sim"), NameOfEngine);
 
+TEST(ARankThatExits, FirstFinishesTheCollectiveThatItHasQueued) {
+  UseEngine("sim");
+  OnRanks(2, [](const Group& world) {
+    const Buffer buffer = Put(world, Ints{3});
+    if (world.info().rank == 1) {
+      world.Start(Sum(buffer));
+      return;
+    }
+    std::this_thread::sleep_for(2500ms);  // Longer than exit waits for other work.
+    world.Run(Sum(buffer));
+    EXPECT_EQ(Get<int32_t>(buffer), Ints{6});
+  });
+}
+
 TEST_P(Faults, EachRankLearnsOfADisagreement) {
   OnRanks(3, [](const Group& world) {
     const Buffer buffer = Put(world, Ints(4));

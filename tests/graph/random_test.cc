@@ -244,6 +244,24 @@ TEST(BadDraws, AreRefusedAndTakeNoBlocks) {
   EXPECT_EQ(stream.ReserveRandom(0).offset, 0);
 }
 
+TEST(ARefusedCall, LeavesTheGeneratorAsItWas) {
+  UseSim(1, "random");
+  SetEnv("POLYDEV_SIM_FAULTS", "host_function:fail@1,graph_launch:fail@1");
+  const Stream stream = Stream::Create(Device("sim"));
+  const Generator generator(stream.device());
+  const Buffer buffer = stream.Allocate(64);
+  const auto draw = [&] { stream.Draw(buffer, 16, POLYDEV_DRAW_BITS); };
+  ExpectError(POLYDEV_FAILED, draw);
+  EXPECT_EQ(generator.position().offset, 0);
+
+  const Graph graph = Graph::Capture(stream, draw);
+  ExpectError(POLYDEV_FAILED, [&] { graph.Replay(stream); });
+  EXPECT_EQ(generator.position().offset, 0);
+  graph.Replay(stream);
+  stream.Synchronize();
+  EXPECT_EQ(generator.position().offset, 4);
+}
+
 TEST(Position, IsTheStateAsNumbers) {
   const Stream stream = Stream::Create(Device("cpu"));
   const Generator generator(stream.device());
