@@ -53,10 +53,15 @@ template <class Body, class... Outputs>
     if (Exiting()) [[unlikely]]
       FailExiting();
     polydev_status status = POLYDEV_OK;
-    if constexpr (std::is_invocable_v<Body, ThreadState&>) {
-      status = StatusOf(body, thread);
-    } else {
-      status = StatusOf(body);
+    try {
+      if constexpr (std::is_invocable_v<Body, ThreadState&>) {
+        status = StatusOf(body, thread);
+      } else {
+        status = StatusOf(body);
+      }
+    } catch (...) {
+      thread.holding_queues.clear();  // Nothing that the program could overtake will run.
+      throw;
     }
     if (!thread.holding_queues.empty()) [[unlikely]]
       HoldCaller(thread);

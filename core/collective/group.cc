@@ -160,11 +160,14 @@ void Group::RunOnHost(std::span<const Collective> operations, uint64_t timeout_n
 Ref<Stream> Group::OwnStream(const Collective& operation) {
   // An emulated stream hands the host's work over sooner than a native one.
   const bool on_host = NativeFor(operation) == nullptr;
+  const size_t index = on_host ? 1 : 0;
+  if (const LockGuard guard(lock_); own_streams_.at(index)) return own_streams_.at(index);
+  // Outside the lock, since making a stream may run a caller's release function.
+  const Ref<Stream> made =
+      Stream::Create(device_, {POLYDEV_PRIORITY_HIGH, Audience::kUnlessRead, on_host});
   const LockGuard guard(lock_);
-  Ref<Stream>& stream = own_streams_.at(on_host ? 1 : 0);
-  if (!stream)
-    stream = Stream::Create(device_, {POLYDEV_PRIORITY_HIGH, Audience::kUnlessRead, on_host});
-  return stream;
+  if (!own_streams_.at(index)) own_streams_.at(index) = made;
+  return own_streams_.at(index);
 }
 
 void Group::DiscardOwnStream(const Stream& stream) {

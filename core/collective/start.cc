@@ -123,6 +123,7 @@ void CollectiveCall::Plan(Part& part) const {
   } else {
     if ((flags_ & POLYDEV_RUN_BLOCKING) != 0) Capture::CheckModes(group.device());
     if ((flags_ & POLYDEV_RUN_ON_STREAM) == 0) part.own = group.OwnStream(first);
+    if (part.callers->queue().exposed()) work.IgnoreDoubt();
   }
   if (work.native() != nullptr && first.kind == POLYDEV_ALL_TO_ALL &&
       Overlap(first.input, first.output))

@@ -62,7 +62,7 @@ Ref<Work> Work::For(Group& group) {
 void Work::OnLastRelease() noexcept {
   operations_.clear();
   accesses_.clear();
-  requires_worker_ = left_to_finish_ = false;
+  requires_worker_ = ignores_doubt_ = left_to_finish_ = false;
   watched_ = {};
   if (operations_.capacity() <= kMostSpareOperations) {
     SpareWorks& spares = spare_works.Get();
@@ -95,7 +95,7 @@ void Work::ListAccesses() {
 
 bool Work::RunsOnWorker(Executor& executor) const {
   return native() == nullptr || requires_worker_ || IsCompared() ||
-         NativeExecutor::Of(executor)->IsDoubtful();
+         (!ignores_doubt_ && NativeExecutor::Of(executor)->IsDoubtful());
 }
 
 void Work::Submit(Stream& stream) { stream.Submit(Queued(*this), accesses()); }

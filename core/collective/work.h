@@ -30,6 +30,8 @@ class Work final : public RefCounted {
   // Does the step that may block, for operations that the library is about to get.
   void PauseFrees() { watched_.pauses = native()->PauseFrees(); }
   void RequireWorker() { requires_worker_ = true; }
+  // For a caller whose stream is exposed, and would be held when it waits for the task.
+  void IgnoreDoubt() { ignores_doubt_ = true; }
   bool RunsOnWorker(Executor& executor) const;
 
   void Submit(Stream& stream);
@@ -51,6 +53,7 @@ class Work final : public RefCounted {
   std::vector<uint64_t> counts_;  // Of an uneven all-to-all.
   std::vector<Access> accesses_;
   bool requires_worker_ = false;
+  bool ignores_doubt_ = false;
   // Whether the submitting call has run the operations itself, and so must have them watched.
   bool left_to_finish_ = false;
   NativeEngine::Watched watched_;

@@ -26,13 +26,18 @@ void Inputs::NoteAllocation(const MemoryRange& range, size_t next_node) {
 void Inputs::NoteAccesses(std::span<const Access> accesses) {
   if (endangered_.empty()) return;
   // Reads come first, since one operation may name a buffer twice.
-  for (const bool overwriting : {false, true}) {
+  for (const bool writing : {false, true}) {
     for (const auto& [range, mode] : accesses) {
       const auto found = endangered_.find(range.resource);
       if (found == endangered_.end()) continue;
       Input& input = found->second;
-      if ((mode & POLYDEV_ARG_READ) != 0) input.read = true;
-      if (overwriting && !input.read && range.size == input.range.size) endangered_.erase(found);
+      if (!writing) {
+        input.read |= (mode & POLYDEV_ARG_READ) != 0;
+        input.read_first |= mode == POLYDEV_ARG_READ && !input.written;
+      } else if ((mode & POLYDEV_ARG_WRITE) != 0) {
+        input.written = true;
+        if (!input.read && range.size == input.range.size) endangered_.erase(found);
+      }
     }
   }
 }

@@ -24,7 +24,10 @@ class Inputs {
   struct Input {
     MemoryRange range;
     size_t first_node;  // The first node that was captured after its allocation.
-    bool read = false;  // Whether a node has read it.
+    // What the nodes have declared so far.
+    bool read = false;
+    bool written = false;
+    bool read_first = false;  // Whether a node only read it, before any had written it.
   };
 
   void NoteAllocation(const MemoryRange& range, size_t next_node);

@@ -84,8 +84,9 @@ size_t Program::Add(Operation& operation, RunsOn thread, std::span<const Access>
   if (operation.borrows()) set_borrowed();
   calls_program_ |= operation.borrows();
   may_block_ |= operation.may_block();
-  // One thread must be able to replay the graphs of all ranks, so a collective waits elsewhere.
-  needs_worker_ |= thread == RunsOn::kWorker || !groups_.empty();
+  // A replay is queued under the turns' locks, where neither the program's code nor a collective,
+  // which may wait for a rank that the same thread has yet to replay, can run.
+  needs_worker_ |= thread != RunsOn::kAnyThread || !groups_.empty();
   return nodes_.Add(operation, bytes, stream, before);
 }
 
@@ -179,9 +180,16 @@ void Program::Launch(Executor& executor) const {
     FailGroups();
     return;
   }
-  for (Sequenced* group : groups_) group->BeforeLaunch();
-  device_.Check(device_.tables().graph.launch(device_.handle(), executor.handle(), native_, 0),
-                "launch (graph)");
+  try {
+    for (Sequenced* group : groups_) group->BeforeLaunch();
+    device_.Check(device_.tables().graph.launch(device_.handle(), executor.handle(), native_, 0),
+                  "launch (graph)");
+  } catch (const std::exception&) {
+    if (groups_.empty()) throw;
+    FailGroups();  // As for an eager collective that the library refuses.
+    executor.Fail(CurrentError());
+    return;
+  }
   if (calls_program_) native.AddDoubt();
   for (Sequenced* group : groups_) group->AfterLaunch(executor);
 }

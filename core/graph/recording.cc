@@ -84,7 +84,8 @@ Ref<Recording> Recording::Begin(Stream& stream, uint32_t mode, uint64_t pool_id)
     // Before frees are paused, since the stream's worker may need one to get through its work.
     if (recording->native() && !stream.capture_queue()) PrepareForDriver(stream.UsableQueue());
     recording->Register();
-    if (recording->native()) recording->driver_.emplace(stream.device(), mode);
+    if (recording->native())
+      recording->driver_ = std::make_unique<NativeCapture>(stream.device(), mode);
     const Branch& first = recording->AddBranch(stream);
     if (recording->native()) recording->driver_->Begin(first.real->executor());
   } catch (const std::exception&) {
@@ -245,16 +246,29 @@ std::optional<std::string> Recording::FindFault() const {
 
 bool Recording::PreserveInputs() {
   std::vector<Inputs::Input> inputs;
+  bool exposed = false;
+  bool has_native_work = false;
   {
     const LockGuard guard(lock_);
-    // A driver's graph may hold the program's own launches, which we can neither see nor repeat.
-    const auto is_exposed = [](const Ref<Branch>& branch) {
-      return NativeExecutor::Of(branch->real->executor())->exposed();
-    };
-    if (native() && (has_native_work_ || std::ranges::any_of(branches_, is_exposed))) return false;
     inputs = inputs_.Endangered();
+    has_native_work = has_native_work_;
+    exposed = std::ranges::any_of(
+        branches_, [](const Ref<Branch>& branch) { return branch->real->exposed(); });
   }
   if (inputs.empty()) return false;
+  // The driver's graph holds launches of the program's own, which cannot be captured a second time.
+  if (native() && (exposed || has_native_work)) {
+    const auto input = std::ranges::find(inputs, true, &Inputs::Input::read_first);
+    if (input == inputs.end()) return false;
+    const std::string hazard = Concat(
+        "the graph reads the buffer of ", FormatBytes(input->range.size), " at ",
+        FormatHex(input->range.address),
+        " before it writes it, but keeps scratch there too; allocate inputs before the capture");
+    // On an exposed stream, a launch that Polydev has not seen may have written the buffer.
+    if (!exposed) device().Fail(POLYDEV_INVALID_STATE, hazard);
+    Log(POLYDEV_LOG_WARN, "unless a launch on the native stream writes it, ", hazard);
+    return false;
+  }
   std::vector<Ref<Buffer>> shadows;
   shadows.reserve(inputs.size());
   for (const Inputs::Input& input : inputs)

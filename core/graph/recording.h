@@ -75,7 +75,7 @@ class Recording final : public Capture {
   const std::weak_ptr<LastReplay> last_replay_;
   Lock lock_;
   std::vector<Ref<Branch>> branches_ GUARDED_BY(lock_);  // The first began the capture.
-  std::optional<NativeCapture> driver_;                  // Guarded like the program.
+  std::unique_ptr<NativeCapture> driver_;                // Guarded like the program.
   Inputs inputs_ GUARDED_BY(lock_);
   bool has_native_work_ GUARDED_BY(lock_) = false;
   std::optional<std::string> spoiled_by_ GUARDED_BY(lock_);

@@ -7,6 +7,23 @@
 
 namespace polydev::core {
 
+namespace {
+
+// The holder may be inside a vendor's library, which can wait there for other ranks.
+void TakeInTime(Lock& lock) {
+  if (lock.TryLock()) [[likely]]
+    return;
+  const Deadline deadline(GetSettings().timeout_ns);
+  for (Backoff backoff; !lock.TryLock(); backoff.Pause()) {
+    if (deadline.Expired())
+      Fail(POLYDEV_TIMED_OUT,
+           "another thread's call on the same group or pool did not return from its driver within ",
+           deadline.Describe(), " (POLYDEV_TIMEOUT)");
+  }
+}
+
+}  // namespace
+
 void Sequencer::Enter(Stream& stream) {
   if (on_host_) {
     if (!host_end_) host_end_ = MakeRef<Counter>();
@@ -33,8 +50,15 @@ bool Sequencer::IsIdle() {
 }
 
 Turns::Turns(std::span<Sequencer* const> sequencers) : sequencers_(sequencers) {
-  ++ThisThread().turns_held;
-  for (Sequencer* sequencer : sequencers) sequencer->lock_.lock();
+  ThreadState& thread = ThisThread();
+  size_t taken = 0;
+  try {
+    for (; taken < sequencers.size(); ++taken) TakeInTime(sequencers[taken]->lock_);
+  } catch (...) {
+    for (Sequencer* sequencer : sequencers.first(taken)) sequencer->lock_.unlock();
+    throw;
+  }
+  ++thread.turns_held;
 }
 
 Turns::~Turns() {

@@ -2,7 +2,8 @@
 // group's collectives, and the replays of the graphs that share a pool.
 //
 // Each piece takes a turn. Its stream waits for the piece before it, with an edge that carries no
-// failure. Taking a turn only queues that wait, so a sequencer's lock is never held for long.
+// failure. Taking a turn only queues that wait, so a sequencer's lock is held only while a
+// driver takes the piece.
 #ifndef POLYDEV_CORE_STREAM_SEQUENCER_H_
 #define POLYDEV_CORE_STREAM_SEQUENCER_H_
 

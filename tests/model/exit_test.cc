@@ -20,6 +20,10 @@ TEST_P(AtExit, WorkOnTheLibrarysBuffersFinishesInSilence) {
   EXPECT_EQ(Exit("library_buffers", "value 7, calls 0"), "");
 }
 
+TEST_P(AtExit, AnUploadThatHasEndedCostsNoLaterWork) {
+  EXPECT_EQ(Exit("upload_first", "value 7, calls 0"), "");
+}
+
 TEST_P(AtExit, AQueuedHostFunctionIsDroppedAndReported) {
   ExpectMentions(Exit("host_function", "value 0, calls 0"), {"at exit"});
 }
@@ -42,6 +46,21 @@ TEST_P(AtExit, AnErrorThatWasReadThroughAnEventIsNotRepeated) {
 
 INSTANTIATE_TEST_SUITE_P(On, AtExit,
                          testing::Values("cpu", "sim_native", "sim_without_stream", "cuda"),
+                         NameOfPlatform);
+
+// The wrapper is the third stream, after the program's own and the default one.
+using AtExitOfABorrowedStream = AtExit;
+
+TEST_P(AtExitOfABorrowedStream, AQueuedHostFunctionIsReported) {
+  ExpectMentions(Exit("borrowed_host_function", "value 0, calls 0"), {"stream 3 of", "dropped"});
+}
+
+TEST_P(AtExitOfABorrowedStream, AnUnreadErrorIsReported) {
+  ExpectMentions(Exit("borrowed_error", "value 0, calls 1"),
+                 {"a host function returned 11 (failed)"});
+}
+
+INSTANTIATE_TEST_SUITE_P(On, AtExitOfABorrowedStream, testing::Values("sim_native"),
                          NameOfPlatform);
 
 // A native stream's driver already holds such a copy, and cannot give it back.

@@ -128,6 +128,35 @@ static void ReadAnErrorThroughAnEvent(void) {
   if (api->event_synchronize(event, POLYDEV_FOREVER) != POLYDEV_FAILED) _Exit(1);
 }
 
+// The upload from the program's memory has ended, although only an event has said so.
+static void UploadFirst(void) {
+  polydev_buffer* word = Allocate(sizeof own_memory, 0);
+  polydev_event* event = NULL;
+  Check(api->copy(stream, polydev_at(word, 0), polydev_at_host(&own_memory), sizeof own_memory, 0));
+  Check(api->event_create(NULL, &event));
+  Check(api->event_record(event, stream, 0));
+  Check(api->event_synchronize(event, POLYDEV_FOREVER));
+  UseOnlyLibraryBuffers();
+}
+
+// Goes on with a wrapper of the default stream's native stream.
+static void Borrow(void) {
+  polydev_wrap_desc desc = {.size = sizeof desc, .device = device};
+  Check(api->stream_default(device, &stream));
+  Check(api->stream_native(stream, &desc.native));
+  Check(api->stream_wrap(&desc, &stream));
+}
+
+static void CallHostFunctionOnABorrowedStream(void) {
+  Borrow();
+  CallHostFunction();
+}
+
+static void LeaveAnErrorInABorrowedStream(void) {
+  Borrow();
+  LeaveAnError();
+}
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -137,6 +166,9 @@ int main(int argc, char** argv) {
                 {"own_memory", CopyToOwnMemory},
                 {"unread_error", LeaveAnError},
                 {"unread_error_released", LeaveAnErrorInAReleasedStream},
+                {"upload_first", UploadFirst},
+                {"borrowed_host_function", CallHostFunctionOnABorrowedStream},
+                {"borrowed_error", LeaveAnErrorInABorrowedStream},
                 {"read_error", ReadAnError},
                 {"read_error_of_event", ReadAnErrorThroughAnEvent}};
   if (argc != 3 || atexit(Report) != 0) return 2;

@@ -21,6 +21,8 @@ class Captured {
   // Launches the graph so that its host functions count as that stream's.
   void Launch(Stream& stream, HostCalls& calls, Graph& graph);
 
+  std::atomic<bool> has_collective = false;
+
   // Its users hold `mutex`.
   std::mutex mutex;
   std::vector<polydev_plugin_stream*> streams;            // While it is being captured.

@@ -222,6 +222,8 @@ void Run(DeviceHandle device, polydev_plugin_stream* stream, Communicator* commu
                            [&](const auto& member) { return member.first == communicator; }))
     open_group.members.emplace_back(communicator, communicator->mutex);
   RequireAlive(*communicator);
+  stream->RefuseCollectiveIfFailed();
+  if (stream->captured) stream->captured->has_collective = true;
   const Nccl& nccl = communicator->nccl;
   const void* in = AsPointer(operation->input);
   void* out = AsPointer(operation->output);

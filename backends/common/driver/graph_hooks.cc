@@ -39,7 +39,12 @@ void End(DeviceHandle /*device*/, StreamHandle stream, polydev_plugin_graph** gr
 void Launch(DeviceHandle /*device*/, StreamHandle stream, polydev_plugin_graph* graph,
             uint32_t flags) {
   CheckFlags(flags);
-  if (!stream->Failed()) graph->captured->Launch(*stream->stream, stream->calls, *graph->graph);
+  if (graph->captured->has_collective) {
+    stream->RefuseCollectiveIfFailed();
+  } else if (stream->Failed()) {
+    return;
+  }
+  graph->captured->Launch(*stream->stream, stream->calls, *graph->graph);
 }
 
 void Destroy(DeviceHandle /*device*/, polydev_plugin_graph* graph) { delete graph; }

@@ -33,6 +33,14 @@ struct polydev_plugin_stream {
   // Whether new work is to be skipped. A capture takes it whatever came before.
   bool Failed() { return calls.Failed() && !captured; }
 
+  // A collective cannot be skipped in silence, since the next one would pair with the peers'
+  // present one. Its hook fails instead, and the core then fails the group.
+  void RefuseCollectiveIfFailed() {
+    if (Failed())
+      throw polydev::backend::Failure(POLYDEV_FAILED,
+                                      "a host function before the collective has failed");
+  }
+
   // See HostCalls::Queue.
   void CallHost(std::function<polydev_status()> function, bool always) {
     captured ? captured->AddCall(*stream, std::move(function), always)

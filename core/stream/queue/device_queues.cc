@@ -87,6 +87,7 @@ std::vector<Ref<StreamQueue>> DeviceQueues::All() {
 std::vector<Error> DeviceQueues::Unreported() {
   const LockGuard guard(lock_);
   std::vector<Error> errors;
+  errors.reserve(unreported_.size());
   for (const Failure& failure : unreported_) errors.push_back(failure.error);
   return errors;
 }

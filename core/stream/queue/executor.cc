@@ -148,10 +148,7 @@ void Executor::TakeOverFailure(const Fence& fence) {
 
 void Executor::Invoke(HostCall& call) const {
   const polydev_status status = call.Invoke();
-  if (status != POLYDEV_OK) {
-    device_.Fail(CallbackFailure(status), "a host function returned ", status, " (",
-                 StatusName(status), ")");
-  }
+  if (status != POLYDEV_OK) throw HostFunctionError(device_, status);
 }
 
 }  // namespace polydev::core

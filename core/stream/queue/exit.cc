@@ -10,7 +10,6 @@
 #include "core/base/settings.h"
 #include "core/base/threads.h"
 #include "core/stream/queue/device_queues.h"
-#include "core/stream/queue/native_executor.h"
 
 namespace polydev::core {
 
@@ -54,13 +53,8 @@ class Finisher {
 
  private:
   static Progress Look(StreamQueue& queue) {
-    NativeExecutor* native = NativeExecutor::Of(queue.executor());
     try {
-      if (Exiting()) return {};
-      // The program may have destroyed a stream of its own, so only the core's part is looked at.
-      if (native != nullptr && native->borrowed())
-        return {.idle = !native->IsDeferring(), .failure = native->KnownFailure()};
-      return queue.Peek();
+      return Exiting() ? Progress() : queue.PeekAtExit();
     } catch (const Error& error) {
       return {.idle = true, .failure = error};
     }

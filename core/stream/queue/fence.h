@@ -34,6 +34,9 @@ class Fence : public RefCounted {
   // Once `handle` is not null: what the plugin's event does not know. May be null.
   virtual const Past* past() const { return nullptr; }
 
+  // Whether it is an event of the program's, which may record it again as soon as a call returns.
+  virtual bool is_borrowed() const { return false; }
+
   // Not null for a point in a graph, which counts as done when its capture has ended.
   Capture* capture() const { return capture_; }
 

@@ -45,6 +45,11 @@ RunsOn HostCallOperation::runs_on(Executor& executor) const {
 
 void HostCallOperation::Run(Executor& executor) { executor.CallHost(call_); }
 
+Error HostFunctionError(const Device& device, polydev_status status) {
+  return {CallbackFailure(status), Concat(device.Label(), ": a host function returned ", status,
+                                          " (", StatusName(status), ")")};
+}
+
 polydev_status CallbackFailure(polydev_status status) {
   const bool misleading = status == POLYDEV_DEVICE_LOST || status == POLYDEV_USED_AFTER_FORK ||
                           status == POLYDEV_SHUTTING_DOWN;

@@ -77,6 +77,9 @@ class HostCallOperation final : public PlainOperation<HostCallOperation> {
   const char* name_;
 };
 
+// The error of a host function that has returned `status`.
+Error HostFunctionError(const Device& device, polydev_status status);
+
 // The status under which a callback's failure is reported: the callback's own, unless that would
 // say something untrue about the device or the process.
 polydev_status CallbackFailure(polydev_status status);

@@ -39,7 +39,8 @@ NativeExecutor::NativeExecutor(Queue& queue, int32_t priority) : Executor(queue,
 NativeExecutor::NativeExecutor(Queue& queue, void* native, uint32_t flags)
     : Executor(queue, POLYDEV_PRIORITY_NORMAL),
       borrowed_((flags & POLYDEV_WRAP_OWNED) == 0),
-      exposed_(true) {
+      exposed_(true),
+      call_log_(borrowed_ ? MakeRef<CallLog>() : Ref<CallLog>()) {
   polydev_plugin_stream* stream = nullptr;
   const polydev_status status =
       device().tables().interop.wrap_stream(device().Open(), native, flags, &stream);
@@ -87,13 +88,15 @@ void NativeExecutor::Enqueue(Operation& operation, bool borrows) {
 
 void NativeExecutor::EnqueueWait(const Ref<Fence>& fence, Edge edge) {
   if (MayWaitBeforeCommit()) {
-    WaitForHandover();
     const Deadline deadline(GetSettings().timeout_ns);
+    WaitForHandover(deadline);
     if (!TryWait(fence, edge, &deadline))
       FailTimedOut(deadline, "an event of " + fence->device().Label());
-  } else if (IsDeferring() || !TryWait(fence, edge, nullptr)) {
-    DeferAndHold([&] { DeferWait(fence, edge); });
+    return;
   }
+  if (fence->is_borrowed() && ThisThread().turns_held == 0) WaitForHandover();
+  if (IsDeferring() || !TryWait(fence, edge, nullptr))
+    DeferAndHold([&] { DeferWait(fence, edge); });
 }
 
 void NativeExecutor::RunWait(const Ref<Fence>& fence, Edge edge) {
@@ -115,14 +118,16 @@ bool NativeExecutor::TryWaitInDriver(const Ref<Fence>& fence, Edge edge) {
   const bool data = edge == Edge::kData;
   // Another device's loss must not become this one's status, which TakeOverFailure sees to.
   if (data && &fence->device() != &device() && fence->device().lost()) return false;
-  const auto hook = data ? table().stream_wait_event : table().stream_wait_order;
+  // Without the hook for order, an exposed stream would hold its caller for each reuse of memory.
+  const bool by_event = data || (table().stream_wait_order == nullptr && exposed());
+  const auto hook = by_event ? table().stream_wait_event : table().stream_wait_order;
   if (hook == nullptr || fence->handle() == nullptr || abandoned_) return false;
   const polydev_status status = hook(device().handle(), handle(), fence->handle());
   if (status == POLYDEV_UNSUPPORTED) {
     TakeHookReport(status);
     return false;
   }
-  device().Check(status, data ? "stream_wait_event" : "stream_wait_order");
+  device().Check(status, by_event ? "stream_wait_event" : "stream_wait_order");
   if (const Past* inherited = data ? fence->past() : nullptr)
     AfterCommit([&] { ChangePast([&](Past& own) { own.Inherit(*inherited); }); });
   Keep(fence);
@@ -173,6 +178,10 @@ Progress NativeExecutor::QueryDriver() {
 
 void NativeExecutor::Resume() {
   device().Check(table().stream_resume(device().handle(), handle()), "stream_resume");
+  if (call_log_) call_log_->Clear();
+  // A collective behind the error fails its track only later, which must not fail the stream again.
+  if (!queue().paused() && past().may_fail() && Query().idle)
+    ChangePast([](Past& own) { own = {}; });
   Executor::Resume();
 }
 
@@ -223,8 +232,11 @@ void NativeExecutor::CallHost(const Ref<HostCall>& call) {
   Past earlier = captured ? Past() : past();
   Ref<HostCall> queued = call;
   if (earlier.may_fail()) queued = MakeRef<GuardedCall>(call, std::move(earlier));
+  const bool logged = call_log_ && call->is_callers() && !captured;
+  if (logged) queued = call_log_->Add(std::move(queued));
   device().Check(
       calls.call(device().handle(), handle(), HostCall::InvokeForPlugin, queued.get(), 0), "call");
+  if (logged) call_log_->NoteQueued();
   Keep(std::move(queued));
   if (call->is_callers() && !captured) AddDoubt();
 }
@@ -240,18 +252,29 @@ void NativeExecutor::Expose() {
 }
 
 void NativeExecutor::WaitForHandover() {
-  if (!IsDeferring()) return;
-  const Deadline deadline(GetSettings().timeout_ns);
-  if (!LeaveFastPath([&] { return Checkpoint(); }).Wait(deadline))
+  if (IsDeferring()) WaitForHandover(Deadline(GetSettings().timeout_ns));
+}
+
+void NativeExecutor::WaitForHandover(const Deadline& deadline) {
+  if (IsDeferring() && !LeaveFastPath([&] { return Checkpoint(); }).Wait(deadline))
     FailTimedOut(deadline, "the stream's earlier work");
 }
 
-void NativeExecutor::HoldCaller() {
+bool NativeExecutor::HoldCaller(const Deadline& deadline) {
   try {
-    WaitForHandover();
+    WaitForHandover(deadline);
+    return true;
   } catch (const std::exception&) {
     Fail(CurrentError());  // The program's own launches may now overtake the queued work.
+    return false;
   }
+}
+
+Progress NativeExecutor::QueryWithoutDriver() {
+  if (IsDeferring()) return {};
+  if (const polydev_status status = call_log_->failure(); status != POLYDEV_OK)
+    return {.idle = true, .failure = HostFunctionError(device(), status)};
+  return {.idle = !call_log_->any_pending(), .failure = KnownFailure()};
 }
 
 void NativeExecutor::AddDoubt() {

@@ -15,6 +15,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "core/stream/queue/call_log.h"
 #include "core/stream/queue/executor.h"
 
 namespace polydev::core {
@@ -50,10 +51,14 @@ class NativeExecutor final : public Executor {
   void Expose();
   // Returns when the worker has handed all of its work to the driver. Throws on a timeout.
   void WaitForHandover();
-  // Does the same at the end of a call that has queued work, where a timeout fails the stream.
-  void HoldCaller();
+  // Does the same at the end of a call that has queued work, where giving up fails the stream.
+  // Returns false then.
+  bool HoldCaller(const Deadline& deadline);
   // Whether the worker has work, so that the next operation would go there too.
   bool IsDeferring() { return !TryResumeDirectly(); }
+
+  // What the core knows without asking the driver. It is for a borrowed stream at exit.
+  Progress QueryWithoutDriver();
 
   // The rest is for collectives, whose results leave the process. See NativeEngine.
 
@@ -81,6 +86,7 @@ class NativeExecutor final : public Executor {
   bool TryWait(const Ref<Fence>& fence, Edge edge, const Deadline* deadline);
   bool TryWaitInDriver(const Ref<Fence>& fence, Edge edge);
   Progress QueryDriver();
+  void WaitForHandover(const Deadline& deadline);
   // Whether this call may wait before it commits, so that a timeout has queued nothing.
   bool MayWaitBeforeCommit() const;
   // Calls `defer`, and has the present call hold its caller if the stream is exposed.
@@ -94,6 +100,7 @@ class NativeExecutor final : public Executor {
   // on it, and `last_fence_`, unless that is null, stands for all the work that the driver has.
   std::atomic<bool> abandoned_ = false;
   Ref<Fence> last_fence_;
+  const Ref<CallLog> call_log_;  // Only a borrowed stream has one.
 };
 
 }  // namespace polydev::core

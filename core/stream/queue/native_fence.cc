@@ -15,6 +15,7 @@ Ref<Fence> NativeFence::Wrap(Device& device, void* native, uint32_t flags) {
   const polydev_status status =
       device.tables().interop.wrap_event(device.Open(), native, flags, &event);
   fence->Adopt(status, "wrap_event", event);
+  fence->borrowed_ = (flags & POLYDEV_WRAP_OWNED) == 0;
   return fence;
 }
 

@@ -29,6 +29,7 @@ class NativeFence final : public Fence, public Recycled<NativeFence> {
   void HandOver(polydev_plugin_stream* stream, uint32_t flags, Past past);
 
   const Past* past() const override { return past_.empty() ? nullptr : &past_; }
+  bool is_borrowed() const override { return borrowed_; }
   bool Done() override;
   bool WaitOnHost(const Deadline& deadline) override;
   bool WaitForHandover(const Deadline& deadline) override { return ticket_.Wait(deadline); }
@@ -41,6 +42,7 @@ class NativeFence final : public Fence, public Recycled<NativeFence> {
   bool Settle(polydev_status status, const char* hook, polydev_status outcome);
 
   std::atomic<bool> done_ = false;
+  bool borrowed_ = false;
   Ticket ticket_;
   Past past_;
 };

@@ -1,5 +1,6 @@
 #include "core/stream/queue/stream_queue.h"
 
+#include "core/base/settings.h"
 #include "core/stream/queue/native_executor.h"
 #include "core/stream/queue/timing.h"
 
@@ -44,6 +45,22 @@ Progress StreamQueue::Peek() {
   const LockGuard guard(lock_);
   if (last_boundary_.fence && !last_boundary_.fence->Done()) return {};
   return {.idle = true, .failure = last_boundary_.Failure()};
+}
+
+Progress StreamQueue::PeekAtExit() {
+  NativeExecutor* native = NativeExecutor::Of(*executor_);
+  {
+    const LockGuard guard(lock_);
+    Advance();
+    if (native != nullptr && native->borrowed() && state_ == State::kOpen)
+      return timeline_.has_fences() ? Progress() : native->QueryWithoutDriver();
+  }
+  return Peek();
+}
+
+bool StreamQueue::exposed() const {
+  const NativeExecutor* native = NativeExecutor::Of(*executor_);
+  return native != nullptr && native->exposed();
 }
 
 StreamQueue::Outcome StreamQueue::WaitOnHost(const Deadline& deadline) {
@@ -106,8 +123,12 @@ void StreamQueue::Unpause() noexcept {
 }
 
 void HoldCaller(ThreadState& thread) {
-  for (const Ref<RefCounted>& queue : std::exchange(thread.holding_queues, {}))
-    NativeExecutor::Of(static_cast<StreamQueue&>(*queue).executor())->HoldCaller();
+  // The call has one deadline, and an interrupt ends it for all of its queues.
+  Deadline deadline(GetSettings().timeout_ns);
+  for (const Ref<RefCounted>& queue : std::exchange(thread.holding_queues, {})) {
+    if (!NativeExecutor::Of(static_cast<StreamQueue&>(*queue).executor())->HoldCaller(deadline))
+      deadline = Deadline(0);
+  }
 }
 
 }  // namespace polydev::core

@@ -36,6 +36,8 @@ class StreamQueue final : public Queue, public Sink {
 
   Executor& executor() const { return *executor_; }
   const StreamId& id() const { return id_; }
+  // Whether the program has the native stream's handle. See native_executor.h.
+  bool exposed() const;
 
   // This takes the operation's own type, so that on a native stream all of it can stay in
   // registers. For the same reason, only copies have their address taken.
@@ -78,6 +80,8 @@ class StreamQueue final : public Queue, public Sink {
 
   // Looks without waiting. The error stays.
   Progress Peek();
+  // Like Peek, but asks nothing of a native stream that the program may have destroyed.
+  Progress PeekAtExit();
 
   // Synchronising takes two steps, so that a device can wait for all its queues before it clears
   // the error of any. WaitOnHost throws if the work is not seen to end. Report throws the work's

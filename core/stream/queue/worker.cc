@@ -14,7 +14,7 @@
 namespace polydev::core {
 
 void Worker::Start() {
-  if (!records_) records_.emplace();
+  if (!records_) records_ = std::make_unique<RecordList>();
   try {
     StartThread([this, queue = Ref<Queue>(&executor_.queue())] { Work(); });
   } catch (const std::system_error& error) {

@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <utility>
 
 #include "core/base/lock.h"
@@ -71,6 +71,7 @@ class Worker {
   const int32_t priority_;
   const Ref<Counter> done_ = MakeRef<Counter>();
   std::atomic<const ThreadState*> state_ = nullptr;  // The thread's.
+  std::unique_ptr<RecordList> records_;  // Made with the thread, which most native streams lack.
   Signal wake_;
 
   alignas(64) Lock lock_;
@@ -78,7 +79,6 @@ class Worker {
   Thread thread_ GUARDED_BY(lock_) = Thread::kNone;
   bool stop_when_idle_ GUARDED_BY(lock_) = false;
   alignas(64) std::atomic<uint64_t> appended_ = 0;  // `count_`, for the thread.
-  std::optional<RecordList> records_;               // Most native streams never need it.
 };
 
 }  // namespace polydev::core
