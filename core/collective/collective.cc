@@ -97,7 +97,14 @@ Collective Collective::Check(const polydev_collective& given, const Membership& 
   if (given.kind > POLYDEV_BARRIER)
     Fail(POLYDEV_INVALID_ARGUMENT, "the kind is ", given.kind,
          "; expected POLYDEV_ALL_REDUCE or another of them");
-  Collective operation = {.kind = given.kind, .width = 1};
+  // Member by member: GCC clears a whole struct with an instruction that takes 10 ns to start.
+  Collective operation;
+  operation.kind = given.kind;
+  operation.width = 1;
+  operation.type = operation.reduction = operation.peer = 0;
+  operation.count = 0;
+  operation.input = operation.output = {};
+  operation.send_counts = operation.receive_counts = nullptr;
   if (given.kind == POLYDEV_BARRIER) return operation;
   if (given.type > POLYDEV_BOOL)
     Fail(POLYDEV_INVALID_ARGUMENT, "the type is ", given.type,

@@ -51,12 +51,6 @@ void CheckOperations(const Group& group, std::span<const Collective> operations)
          " of ", TypeName(first.type), ", and the host needs libpolydev_gloo.so to stand in");
 }
 
-// Whether the stream's work has all ended well, so that nothing needs to wait for it.
-bool HasEndedWell(StreamQueue& queue) {
-  const Progress progress = queue.Peek();
-  return progress.idle && !progress.failure;
-}
-
 // Operations that are under way have the group's timeout. This adds a limit for the time in which
 // they do not even begin, since they are queued behind other work.
 void WaitForGroup(Group& group, Fence& end) {
@@ -92,7 +86,7 @@ bool TryRunAtOnce(Group& group, Stream& stream, const Collective& operation) {
     if (resource != nullptr && resource->MustFollowHome(queue) && resource->FenceToFollow(queue))
       return false;
   }
-  if (!HasEndedWell(queue)) return false;
+  if (!queue.executor().HasEndedWell()) return false;
   const HostTurn turn(group.sequencer());
   if (turn.taken()) group.RunOnHost({&operation, 1}, group.members().timeout_ns);
   return turn.taken();
@@ -144,7 +138,7 @@ void CollectiveCall::Prepare(Part& part) const {
     if (captured->last.fence) part.stream().EnqueueWait(captured->last, Edge::kOrder);
   } else {
     work.group().sequencer().Enter(part.stream());
-    if (part.own && (Observing() || !HasEndedWell(part.callers->queue())))
+    if (part.own && (Observing() || !part.callers->queue().executor().HasEndedWell()))
       part.own->EnqueueWait(part.callers->Record(false), Edge::kData);
     part.stream().UsableQueue().EndEpochOfReleases();
   }

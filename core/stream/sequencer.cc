@@ -72,21 +72,17 @@ Turns::~Turns() {
   }
 }
 
-HostTurn::HostTurn(Sequencer& sequencer) : sequencer_(sequencer) {
-  Sequencer* only = &sequencer;
+void HostTurn::TakeIfIdle() {
+  Sequencer* only = &sequencer_;
   const Turns turns({&only, 1});
-  taken_ = sequencer.IsIdle();
-  if (taken_) sequencer.on_host_ = true;
+  taken_ = sequencer_.IsIdle();
+  if (taken_) sequencer_.on_host_ = true;
 }
 
-HostTurn::~HostTurn() {
-  if (!taken_) return;
-  const LockGuard guard(sequencer_.lock_);
-  sequencer_.on_host_ = false;
-  if (const Ref<Counter> end = std::exchange(sequencer_.host_end_, {})) {
-    end->Set(1);
-    end->WakeWaiters();
-  }
+void HostTurn::WakeStreams() noexcept {
+  const Ref<Counter> end = std::exchange(sequencer_.host_end_, {});
+  end->Set(1);
+  end->WakeWaiters();
 }
 
 }  // namespace polydev::core

@@ -8,6 +8,7 @@
 #define POLYDEV_CORE_STREAM_SEQUENCER_H_
 
 #include <span>
+#include <utility>
 
 #include "core/stream/queue/ticket.h"
 #include "core/stream/stream.h"
@@ -55,14 +56,30 @@ class Turns {
 class HostTurn {
  public:
   // Takes the turn only if all earlier pieces have ended.
-  explicit HostTurn(Sequencer& sequencer);
+  explicit HostTurn(Sequencer& sequencer) : sequencer_(sequencer) {
+    // Usually the last piece was such a turn too, and then no queue has to be asked.
+    if (sequencer.lock_.TryLock()) [[likely]] {
+      taken_ = !sequencer.last_queue_ && !std::exchange(sequencer.on_host_, true);
+      sequencer.lock_.unlock();
+    }
+    if (!taken_) TakeIfIdle();
+  }
   HostTurn(const HostTurn&) = delete;
   HostTurn& operator=(const HostTurn&) = delete;
-  ~HostTurn();
+  ~HostTurn() {
+    if (!taken_) return;
+    const LockGuard guard(sequencer_.lock_);
+    sequencer_.on_host_ = false;
+    if (sequencer_.host_end_) [[unlikely]]
+      WakeStreams();
+  }
 
   bool taken() const { return taken_; }
 
  private:
+  void TakeIfIdle();
+  void WakeStreams() noexcept;
+
   Sequencer& sequencer_;
   bool taken_ = false;
 };

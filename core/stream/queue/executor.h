@@ -48,6 +48,13 @@ class Executor {
   void EnqueueFailure(const Error& error) noexcept;
   virtual Ref<Fence> Record(uint32_t flags) = 0;
   virtual Progress Query() = 0;
+  // Whether the stream's work has all ended well, so that nothing needs to wait for it.
+  bool HasEndedWell() {
+    if (handle_ == nullptr)
+      return worker_.LooksIdle() && !has_past_.load(std::memory_order_acquire);
+    const Progress progress = Query();
+    return progress.idle && !progress.failure;
+  }
   // Clears the stream's error.
   virtual void Resume();
   virtual void BeforeClose() noexcept {}

@@ -52,6 +52,8 @@ class Worker {
     const LockGuard guard(lock_);
     return done_->value() == count_;
   }
+  // Like IsIdle, for a caller that draws no conclusion about epochs.
+  bool LooksIdle() const { return done_->value() == appended_.load(std::memory_order_acquire); }
   bool IsThisThread() const {
     const ThreadState* state = state_.load(std::memory_order_relaxed);
     return state != nullptr && state == thread_internal::state;
