@@ -31,13 +31,11 @@ void Inputs::NoteAccesses(std::span<const Access> accesses) {
       const auto found = endangered_.find(range.resource);
       if (found == endangered_.end()) continue;
       Input& input = found->second;
-      if (!writing) {
-        input.read |= (mode & POLYDEV_ARG_READ) != 0;
-        input.read_first |= mode == POLYDEV_ARG_READ && !input.written;
-      } else if ((mode & POLYDEV_ARG_WRITE) != 0) {
-        input.written = true;
-        if (!input.read && range.size == input.range.size) endangered_.erase(found);
-      }
+      const bool reads = (mode & POLYDEV_ARG_READ) != 0;
+      if (reads == writing) continue;
+      if (input.first_mode == 0) input.first_mode = mode;
+      input.read |= reads;
+      if (!input.read && range.size == input.range.size) endangered_.erase(found);
     }
   }
 }

@@ -24,10 +24,8 @@ class Inputs {
   struct Input {
     MemoryRange range;
     size_t first_node;  // The first node that was captured after its allocation.
-    // What the nodes have declared so far.
-    bool read = false;
-    bool written = false;
-    bool read_first = false;  // Whether a node only read it, before any had written it.
+    uint32_t first_mode = 0;  // How a node first used it, as a POLYDEV_ARG_*.
+    bool read = false;        // Whether any node has read it.
   };
 
   void NoteAllocation(const MemoryRange& range, size_t next_node);

@@ -1,5 +1,7 @@
 #include "core/graph/recording.h"
 
+#include <polydev/kernel.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -258,15 +260,15 @@ bool Recording::PreserveInputs() {
   if (inputs.empty()) return false;
   // The driver's graph holds launches of the program's own, which cannot be captured a second time.
   if (native() && (exposed || has_native_work)) {
-    const auto input = std::ranges::find(inputs, true, &Inputs::Input::read_first);
+    const auto input = std::ranges::find_if(inputs, [](const Inputs::Input& each) { return (each.first_mode & POLYDEV_ARG_READ) != 0; });
     if (input == inputs.end()) return false;
     const std::string hazard = Concat(
         "the graph reads the buffer of ", FormatBytes(input->range.size), " at ",
         FormatHex(input->range.address),
         " before it writes it, but keeps scratch there too; allocate inputs before the capture");
-    // On an exposed stream, a launch that Polydev has not seen may have written the buffer.
-    if (!exposed) device().Fail(POLYDEV_INVALID_STATE, hazard);
-    Log(POLYDEV_LOG_WARN, "unless a launch on the native stream writes it, ", hazard);
+    // An output may be declared as updated, or be written by a launch that Polydev has not seen.
+    if (!exposed && input->first_mode == POLYDEV_ARG_READ) device().Fail(POLYDEV_INVALID_STATE, hazard);
+    Log(POLYDEV_LOG_WARN, "as far as Polydev can see, ", hazard);
     return false;
   }
   std::vector<Ref<Buffer>> shadows;

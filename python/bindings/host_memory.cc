@@ -29,7 +29,8 @@ void HostMemory::Share() {
   const std::vector<Stream> streams = streams_;
   lock.unlock();
   for (const Stream& stream : streams) {
-    if (!stream.capturing()) stream.Synchronize(WaitLimit());
+    // Through an event, since synchronising would clear an error that the stream's owner must see.
+    if (!stream.capturing()) stream.Record().Synchronize(WaitLimit());
   }
 }
 

@@ -89,7 +89,8 @@ void Tensor::CopyFrom(const Tensor& source) const {
     current.Copy(buffer_, overlap ? source.To(Device(info_.device)).buffer_ : source.buffer_,
                  bytes());
     AfterUse(current);
-    source.AfterUse(current);
+    // An upload from pinned memory exists to overlap with the host, so it never waits.
+    if (!source.pinned() || pinned()) source.AfterUse(current);
     return;
   }
   const bool to_host = Device(info_.device) == Host();

@@ -21,6 +21,8 @@ from polydev.device._graph import give_up_captures
 finishers: list[Callable[[float], None]] = []
 
 _SECONDS_AFTER_CTRL_C = 1.0
+# The other ranks may be waiting for one that has crashed, and its launcher cannot know until it ends.
+_SECONDS_AFTER_EXCEPTION = 20.0
 _SECONDS_UNTIL_NOTICE = 10.0
 _MOST_ERRORS = 100  # For one device. A lost device gives its error for ever.
 
@@ -50,12 +52,16 @@ def _finish_device(place: Place, deadline: float) -> None:
                 _say(f"at exit, an error on {place.name} was never read: {error}")
 
 
+def _patience() -> float:
+    uncaught = getattr(sys, "last_value", None)
+    if uncaught is None or hasattr(sys, "ps1"):  # At a prompt, an exception did not end the program.
+        return _core.default_timeout()
+    interrupted = isinstance(uncaught, KeyboardInterrupt)
+    return min(_core.default_timeout(), _SECONDS_AFTER_CTRL_C if interrupted else _SECONDS_AFTER_EXCEPTION)
+
+
 def _finish() -> None:
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    patience = _core.default_timeout()
-    if interrupted and not hasattr(sys, "ps1"):  # At a prompt, Ctrl-C did not end the program.
-        patience = min(patience, _SECONDS_AFTER_CTRL_C)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + _patience()
     with contextlib.suppress(KeyboardInterrupt):
         give_up_captures()
         for finisher in finishers:

@@ -106,3 +106,16 @@ def test_an_array_of_pinned_memory_shows_a_copy_from_the_device():
         print(array)
     """
     assert script(program, POLYDEV_DEVICE="sim", POLYDEV_SIM_DELAY="50ms") == "[3. 3.]\n"
+
+
+def test_an_upload_from_shared_pinned_memory_does_not_wait():
+    program = """
+        import os, numpy
+        pinned, target = polydev.zeros([2]).pin_memory(), polydev.empty([2])
+        array = numpy.from_dlpack(pinned)
+        target.fill_(1)
+        target.copy_(pinned)
+        print(polydev.device.current_stream().query(), flush=True)
+        os._exit(0)
+    """
+    assert script(program, POLYDEV_DEVICE="sim", POLYDEV_SIM_FAULTS="fill:hang@2") == "False\n"

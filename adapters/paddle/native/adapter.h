@@ -32,6 +32,8 @@ void Wait(const std::function<polydev_status(uint64_t)>& wait,
           uint64_t timeout_ns = POLYDEV_FOREVER);
 void WaitFor(Device device);
 void WaitFor(polydev_stream* stream);
+// For an error that a hook has cleared but cannot return: the device's next WaitFor throws it.
+void KeepForNextWait(Device device, const Error& error);
 
 // Copies to the host's memory, and waits for the copy.
 void Download(polydev_stream* stream, void* destination, polydev_pointer source, size_t bytes);

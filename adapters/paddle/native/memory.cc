@@ -44,7 +44,14 @@ C_Status Allocate(C_Device device, void** address, size_t bytes) {
 template <bool kPinned>
 C_Status Free(C_Device device, void* address, size_t /*bytes*/) {
   polydev_status status = POLYDEV_OK;
-  Hook([&] { Check(status = Api().device_synchronize(DeviceOf(device).get(), TimeoutNs())); });
+  Hook([&] {
+    try {
+      Check(status = Api().device_synchronize(DeviceOf(device).get(), TimeoutNs()));
+    } catch (const Error& error) {
+      if (status != POLYDEV_TIMED_OUT) KeepForNextWait(DeviceOf(device), error);
+      throw;
+    }
+  });
   if (status == POLYDEV_TIMED_OUT) return C_SUCCESS;
   const std::lock_guard guard(LiveAllocations().mutex);
   LiveAllocations().buffers.erase({kPinned, device->id, address});

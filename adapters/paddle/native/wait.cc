@@ -1,7 +1,9 @@
 // Waits that end, by Ctrl-C or by a timeout.
 
 #include <charconv>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <tuple>
 #include "adapter.h"
 
@@ -70,7 +72,27 @@ bool SignalHandlerRaises() {
   return raises;
 }
 
+struct KeptErrors {
+  std::mutex mutex;
+  std::map<polydev_device*, Error> by_device;
+};
+
+KeptErrors& Kept() {
+  static auto& kept = *new KeptErrors;
+  return kept;
+}
+
+void ThrowKeptError(polydev_device* device) {
+  const std::lock_guard guard(Kept().mutex);
+  if (const auto entry = Kept().by_device.extract(device)) throw Error(entry.mapped());
+}
+
 }  // namespace
+
+void KeepForNextWait(Device device, const Error& error) {
+  const std::lock_guard guard(Kept().mutex);
+  Kept().by_device.try_emplace(device.get(), error);
+}
 
 // The core has already refused a malformed value.
 uint64_t TimeoutNs() {
@@ -102,10 +124,14 @@ void Wait(const std::function<polydev_status(uint64_t)>& wait, uint64_t timeout_
 
 void WaitFor(Device device) {
   Wait([&](uint64_t timeout_ns) { return Api().device_synchronize(device.get(), timeout_ns); });
+  ThrowKeptError(device.get());
 }
 
 void WaitFor(polydev_stream* stream) {
   Wait([&](uint64_t timeout_ns) { return Api().stream_synchronize(stream, timeout_ns); });
+  polydev_stream_info info = {.size = sizeof info};
+  Check(Api().stream_describe(stream, &info));
+  ThrowKeptError(info.device);
 }
 
 }  // namespace polydev::for_paddle

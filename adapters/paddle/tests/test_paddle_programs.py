@@ -106,6 +106,22 @@ def test_exit_finishes_queued_work_and_reports_its_error():
     assert len(re.findall("polydev: .*fill", result.stderr)) == 1, result.stderr
 
 
+def test_an_error_that_a_free_has_met_is_raised_by_the_next_wait():
+    program = """
+        import paddle
+        paddle.set_device("sim")
+        tensor = paddle.full([4], 1.0)
+        del tensor
+        paddle.device.empty_cache()
+        try:
+            paddle.device.synchronize()
+        except OSError:
+            print("raised")
+        paddle.device.synchronize()
+    """
+    assert script(program, POLYDEV_SIM_FAULTS="fill:fail@1", **paddle_variables("sim")) == "raised\n"
+
+
 def test_the_manuals_example():
     (commands,) = blocks(ROOT / "docs/frameworks.md", "sh")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

@@ -333,8 +333,7 @@ void Channel::ReportUnreadFailure() {
                      meeting_.members.rank, MessageOf(failure).c_str());
 }
 
-void Channel::FinishAll(Timeout timeout) {
-  const auto start = std::chrono::steady_clock::now();
+std::vector<std::shared_ptr<Channel>> Channel::OfThisProcess() {
   std::vector<std::shared_ptr<Channel>> channels;
   {
     const std::lock_guard guard(AllChannels().mutex);
@@ -342,6 +341,21 @@ void Channel::FinishAll(Timeout timeout) {
       channels.push_back(weak.lock());
   }
   std::erase_if(channels, [](const auto& each) { return !each || each->process_ != getpid(); });
+  return channels;
+}
+
+// The meeting's own timeout bounds this wait.
+void Channel::WaitUntilQueued(c10::Device device) {
+  for (const std::shared_ptr<Channel>& channel : OfThisProcess()) {
+    if (channel->device() != device) continue;
+    WaitUntil(channel->mutex_, channel->changed_,
+              [&] { return channel->met_ || channel->unfinished_ == 0; });
+  }
+}
+
+void Channel::FinishAll(Timeout timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::vector<std::shared_ptr<Channel>> channels = OfThisProcess();
   std::vector<const Meeting*> open_meetings;
   for (const std::shared_ptr<Channel>& channel : channels) {
     channel->Close();

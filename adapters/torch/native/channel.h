@@ -55,11 +55,15 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void Close();
   void Abort();
 
+  // Returns when no channel of the device holds a call back, so that the core has them all.
+  static void WaitUntilQueued(c10::Device device);
   // For the interpreter's exit: closes all channels, and lets their calls finish. Those that have
   // not by the timeout, or by Ctrl-C, are aborted. Prints each failure that the program never saw.
   static void FinishAll(Timeout timeout);
 
  private:
+  static std::vector<std::shared_ptr<Channel>> OfThisProcess();
+
   void Serve();
   void Meet();
   void RunHere(const c10::intrusive_ptr<Task>& task);

@@ -3,6 +3,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <map>
 #include <mutex>
+#include "channel.h"
 #include "wait.h"
 
 namespace polydev::for_torch {
@@ -75,7 +76,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::Device exchangeDevice(c10::Device device) const override {
     return {kDeviceType, std::exchange(current_index, IndexOr(device.index()))};
   }
-  void synchronizeDevice(c10::DeviceIndex index) const override { WaitFor(DeviceAt(index)); }
+  void synchronizeDevice(c10::DeviceIndex index) const override {
+    Channel::WaitUntilQueued({kDeviceType, IndexOr(index)});
+    WaitFor(DeviceAt(index));
+  }
 
   c10::Stream getStream(c10::Device device) const override {
     return NamedStreams().Name(Stream::Current(DeviceAt(device.index())), IndexOr(device.index()));

@@ -206,6 +206,16 @@ def test_an_asynchronous_call_returns_before_the_other_rank_comes(device):
         assert (tensor == expected).all()
 
 
+def test_synchronising_the_device_covers_a_groups_first_collective(name):
+    group = dist.new_group()
+    tensor = torch.full([2], RANK + 1.0, device=f"{name}:{RANK}")
+    time.sleep(0.3 * RANK)
+    work = dist.all_reduce(tensor, group=group, async_op=True)
+    torch.accelerator.synchronize(RANK)
+    assert tensor.tolist() == [3, 3]
+    work.wait()
+
+
 def test_a_call_does_not_wait_for_another_threads_blocking_one():
     group, first, second = dist.new_group(), torch.ones(1), torch.full([1], 10.0)
     blocking = threading.Thread(target=dist.all_reduce, args=[first], kwargs={"group": group})

@@ -180,8 +180,8 @@ void NativeExecutor::Resume() {
   device().Check(table().stream_resume(device().handle(), handle()), "stream_resume");
   if (call_log_) call_log_->Clear();
   // A collective behind the error fails its track only later, which must not fail the stream again.
-  if (!queue().paused() && past().may_fail() && Query().idle)
-    ChangePast([](Past& own) { own = {}; });
+  if (const Past ended = past(); !queue().paused() && ended.may_fail() && Query().idle)
+    ChangePast([&](Past& own) { own.Forget(ended); });
   Executor::Resume();
 }
 

@@ -83,6 +83,14 @@ void Past::ForgetSuccesses() {
   if (!doubtful()) doubt_ = {};
 }
 
+void Past::Forget(const Past& ended) {
+  for (const Mark* old = ended.marks_.get(); old != nullptr; old = old->next.get()) {
+    marks_ = MarksWithout([&](const Mark& mark) {
+      return mark.track.get() == old->track.get() && mark.number <= old->number;
+    });
+  }
+}
+
 void Past::ForgetFailures() {
   marks_ =
       MarksWithout([](const Mark& mark) { return mark.track->FailureOf(mark.number).has_value(); });

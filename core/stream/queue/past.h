@@ -64,6 +64,8 @@ class Past {
 
   // Drops what has been seen to succeed, so that a stream returns to its fast path.
   void ForgetSuccesses();
+  // Drops the tracks' operations that `ended` holds, whatever becomes of their tracks.
+  void Forget(const Past& ended);
   // Drops what has failed, when the stream's error has been reported.
   void ForgetFailures();
 

@@ -59,6 +59,20 @@ TEST(Past, KeepsWhatIsStillPendingWhenAnErrorIsCleared) {
   EXPECT_TRUE(past.Failure());
 }
 
+TEST(Past, ForgetsOnlyTheOperationsThatHadEnded) {
+  const auto first = MakeRef<Track>();
+  const auto second = MakeRef<Track>();
+  Past past = After(*first, 1);
+  past.Add(*second, 1);
+  const Past ended = past;
+  past.Add(*second, 2);
+  past.Forget(ended);
+  first->Fail(Timeout());
+  EXPECT_FALSE(past.Failure());
+  second->Fail(Timeout());
+  EXPECT_TRUE(past.Failure());
+}
+
 TEST(Past, IsDoubtfulUntilAFenceBehindItsHostFunctionHasSucceeded) {
   Past stream;
   stream.AddDoubt();
