@@ -7,7 +7,7 @@
 #include "core/base/log.h"
 #include "core/base/settings.h"
 #include "core/stream/capture/capture.h"
-#include "core/stream/queue/device_queues.h"
+#include "core/stream/sink/device_queues.h"
 
 namespace polydev::core {
 namespace {

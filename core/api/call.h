@@ -9,7 +9,7 @@
 
 #include "core/base/process.h"
 #include "core/base/thread_state.h"
-#include "core/stream/queue/stream_queue.h"
+#include "core/stream/sink/stream_queue.h"
 
 namespace polydev::core {
 

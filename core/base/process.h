@@ -6,7 +6,7 @@
 //
 // Exit. Our handler runs ahead of the program's static destructors and of every driver's handler,
 // in two stages. In the first it refuses new calls, while queued work that needs nothing of the
-// program's finishes (see core/stream/queue/exit.h). In the second it stops that work too, gives
+// program's finishes (see core/stream/sink/exit.h). In the second it stops that work too, gives
 // the calls under way a moment to end, and stops the plugins. Nothing of the core is destroyed.
 #ifndef POLYDEV_CORE_BASE_PROCESS_H_
 #define POLYDEV_CORE_BASE_PROCESS_H_

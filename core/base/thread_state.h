@@ -28,11 +28,11 @@ struct alignas(64) ThreadState {
   std::atomic<const char*> call = nullptr;
 
   // The streams that must be handed over to their drivers before the thread's call returns. See
-  // core/stream/queue/native_executor.h.
+  // core/stream/executor/native_executor.h.
   std::vector<Ref<RefCounted>> holding_queues;
   // While this is not 0 the thread holds a sequencer's lock, so it runs no deferred release. It
   // notes the queues that have some, and comes back to them afterwards.
-  uint32_t turns_held = 0;
+  uint32_t sequencers_held = 0;
   std::vector<Ref<RefCounted>> queues_with_releases;
   // Whether the thread is running work that may go on after the process has begun to exit.
   bool finishes_at_exit = false;

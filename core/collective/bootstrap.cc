@@ -5,7 +5,7 @@
 #include <random>
 #include "core/base/environment.h"
 #include "core/base/wait.h"
-#include "core/stream/queue/host_call.h"
+#include "core/stream/executor/host_call.h"
 
 namespace polydev::core {
 namespace {

@@ -20,7 +20,7 @@
 #include "core/collective/host_engine.h"
 #include "core/device/frees.h"
 #include "core/memory/buffer.h"
-#include "core/stream/queue/native_executor.h"
+#include "core/stream/executor/native_executor.h"
 
 namespace polydev::core {
 

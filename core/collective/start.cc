@@ -182,7 +182,7 @@ void CollectiveCall::Start() {
   for (const auto& [group, part] : parts_) {
     if (part.goes_to_library()) part.work->PauseFrees();
   }
-  const Turns turns(sequencers);
+  const SequencerLocks locks(sequencers);
   Commit();
   for (auto& [group, part] : parts_) {
     part.end = part.in_capture ? part.in_capture->last = part.stream().Record(false)

@@ -23,7 +23,7 @@ class Inputs {
  public:
   struct Input {
     MemoryRange range;
-    size_t first_node;  // The first node that was captured after its allocation.
+    size_t first_node;        // The first node that was captured after its allocation.
     uint32_t first_mode = 0;  // How a node first used it, as a POLYDEV_ARG_*.
     bool read = false;        // Whether any node has read it.
   };

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "core/stream/queue/native_fence.h"
+#include "core/stream/fence/native_fence.h"
 
 namespace polydev::core {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/device/frees.h"
-#include "core/stream/queue/executor.h"
+#include "core/stream/executor/executor.h"
 
 namespace polydev::core {
 

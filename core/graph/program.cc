@@ -5,7 +5,7 @@
 #include "core/base/log.h"
 #include "core/device/frees.h"
 #include "core/memory/copy.h"
-#include "core/stream/queue/native_executor.h"
+#include "core/stream/executor/native_executor.h"
 
 namespace polydev::core {
 
@@ -127,7 +127,7 @@ void Program::Replay(Stream& stream) {
   if (const Ref<CaptureQueue> captured = stream.capture_queue())
     captured->capture().Refuse("a replay cannot be captured");
   for (const Sequenced* group : groups_) group->RequireUsable();
-  const Turns turns(sequencers_);
+  const SequencerLocks locks(sequencers_);
   for (Sequencer* sequencer : sequencers_) sequencer->Enter(stream);
   if (may_block_) stream.UsableQueue().EndEpochOfReleases();
   try {

@@ -9,8 +9,8 @@
 #include "core/base/settings.h"
 #include "core/base/thread_state.h"
 #include "core/graph/position.h"
-#include "core/stream/queue/device_queues.h"
-#include "core/stream/queue/native_executor.h"
+#include "core/stream/executor/native_executor.h"
+#include "core/stream/sink/device_queues.h"
 
 namespace polydev::core {
 
@@ -260,14 +260,17 @@ bool Recording::PreserveInputs() {
   if (inputs.empty()) return false;
   // The driver's graph holds launches of the program's own, which cannot be captured a second time.
   if (native() && (exposed || has_native_work)) {
-    const auto input = std::ranges::find_if(inputs, [](const Inputs::Input& each) { return (each.first_mode & POLYDEV_ARG_READ) != 0; });
+    const auto input = std::ranges::find_if(inputs, [](const Inputs::Input& each) {
+      return (each.first_mode & POLYDEV_ARG_READ) != 0;
+    });
     if (input == inputs.end()) return false;
     const std::string hazard = Concat(
         "the graph reads the buffer of ", FormatBytes(input->range.size), " at ",
         FormatHex(input->range.address),
         " before it writes it, but keeps scratch there too; allocate inputs before the capture");
     // An output may be declared as updated, or be written by a launch that Polydev has not seen.
-    if (!exposed && input->first_mode == POLYDEV_ARG_READ) device().Fail(POLYDEV_INVALID_STATE, hazard);
+    if (!exposed && input->first_mode == POLYDEV_ARG_READ)
+      device().Fail(POLYDEV_INVALID_STATE, hazard);
     Log(POLYDEV_LOG_WARN, "as far as Polydev can see, ", hazard);
     return false;
   }
@@ -300,7 +303,8 @@ void Recording::Stop(Ending ending) {
       }
       program_->set_native(driver_->End(others, ending == Ending::kKeep));
       if (ending == Ending::kCaptureAgain) {
-        const Turns turns(program_->sequencers());  // A group's library takes one call at a time.
+        const SequencerLocks locks(
+            program_->sequencers());  // A group's library takes one call at a time.
         program_->set_native(driver_->CaptureAgain(program_->schedule()));
       }
     }

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "core/stream/queue/host_call.h"
+#include "core/stream/executor/host_call.h"
 #include "core/stream/stream.h"
 
 namespace polydev::core {

@@ -3,7 +3,7 @@
 #define POLYDEV_CORE_MEMORY_FOREIGN_H_
 
 #include "core/memory/buffer.h"
-#include "core/stream/queue/host_call.h"
+#include "core/stream/executor/host_call.h"
 
 namespace polydev::core {
 

@@ -16,7 +16,7 @@ core_layer(
         "//core/device",
         "//core/stream/capture",
         "//core/stream/observation",
-        "//core/stream/queue",
+        "//core/stream/sink",
         "//core/validate",
     ],
 )

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "core/base/recycled.h"
-#include "core/stream/queue/device_queues.h"
-#include "core/stream/queue/native_fence.h"
-#include "core/stream/queue/timing.h"
+#include "core/stream/fence/native_fence.h"
+#include "core/stream/sink/device_queues.h"
+#include "core/stream/sink/timing.h"
 
 namespace polydev::core {
 

@@ -7,7 +7,7 @@
 
 #include "core/base/lock.h"
 #include "core/base/ref.h"
-#include "core/stream/queue/fence.h"
+#include "core/stream/fence/fence.h"
 #include "core/stream/stream.h"
 
 namespace polydev::core {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/base/thread_state.h"
-#include "core/stream/queue/host_fence.h"
+#include "core/stream/fence/host_fence.h"
 
 namespace polydev::core {
 
@@ -49,7 +49,7 @@ bool Sequencer::IsIdle() {
   return !last_queue_ && !on_host_;
 }
 
-Turns::Turns(std::span<Sequencer* const> sequencers) : sequencers_(sequencers) {
+SequencerLocks::SequencerLocks(std::span<Sequencer* const> sequencers) : sequencers_(sequencers) {
   ThreadState& thread = ThisThread();
   size_t taken = 0;
   try {
@@ -58,13 +58,13 @@ Turns::Turns(std::span<Sequencer* const> sequencers) : sequencers_(sequencers) {
     for (Sequencer* sequencer : sequencers.first(taken)) sequencer->lock_.unlock();
     throw;
   }
-  ++thread.turns_held;
+  ++thread.sequencers_held;
 }
 
-Turns::~Turns() {
+SequencerLocks::~SequencerLocks() {
   for (Sequencer* sequencer : sequencers_) sequencer->lock_.unlock();
   ThreadState& thread = *thread_internal::state;
-  --thread.turns_held;
+  --thread.sequencers_held;
   while (!thread.queues_with_releases.empty()) {
     const Ref<RefCounted> queue = std::move(thread.queues_with_releases.back());
     thread.queues_with_releases.pop_back();
@@ -74,7 +74,7 @@ Turns::~Turns() {
 
 void HostTurn::TakeIfIdle() {
   Sequencer* only = &sequencer_;
-  const Turns turns({&only, 1});
+  const SequencerLocks locks({&only, 1});
   taken_ = sequencer_.IsIdle();
   if (taken_) sequencer_.on_host_ = true;
 }

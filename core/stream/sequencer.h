@@ -10,20 +10,20 @@
 #include <span>
 #include <utility>
 
-#include "core/stream/queue/ticket.h"
+#include "core/stream/fence/ticket.h"
 #include "core/stream/stream.h"
 
 namespace polydev::core {
 
 class Sequencer {
  public:
-  // Call these two while a Turns holds the lock: the first before queueing a piece on the stream,
-  // and the second after.
+  // Call these two while a SequencerLocks holds the lock: the first before queueing a piece on the
+  // stream, and the second after.
   void Enter(Stream& stream);
   void Leave(Stream& stream);
 
  private:
-  friend class Turns;
+  friend class SequencerLocks;
   friend class HostTurn;
 
   // Whether the last piece has ended.
@@ -39,13 +39,13 @@ class Sequencer {
 
 // Holds the locks of all the sequencers in which one call takes a turn. Meanwhile this thread runs
 // no deferred release, since a caller's release function may block.
-class Turns {
+class SequencerLocks {
  public:
   // `sequencers` outlive this. They are distinct, and sorted by address, which is their lock order.
-  explicit Turns(std::span<Sequencer* const> sequencers);
-  Turns(const Turns&) = delete;
-  Turns& operator=(const Turns&) = delete;
-  ~Turns();
+  explicit SequencerLocks(std::span<Sequencer* const> sequencers);
+  SequencerLocks(const SequencerLocks&) = delete;
+  SequencerLocks& operator=(const SequencerLocks&) = delete;
+  ~SequencerLocks();
 
  private:
   const std::span<Sequencer* const> sequencers_;

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "core/stream/aliases.h"
+#include "core/stream/executor/native_executor.h"
+#include "core/stream/executor/worker_executor.h"
 #include "core/stream/observation/observed_sink.h"
-#include "core/stream/queue/device_queues.h"
-#include "core/stream/queue/exit.h"
-#include "core/stream/queue/native_executor.h"
-#include "core/stream/queue/worker_executor.h"
+#include "core/stream/sink/device_queues.h"
+#include "core/stream/sink/exit.h"
 
 namespace polydev::core {
 

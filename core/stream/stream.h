@@ -3,7 +3,7 @@
 // Work on one stream runs in the order of the calls, and streams are independent of each other
 // unless one waits for another's event. Any thread may use a stream, and several may at once.
 //
-// A Stream itself only chooses the sink that its calls go to (see queue/sink.h). Its queue does the
+// A Stream itself only chooses the sink that its calls go to (see sink/sink.h). Its queue does the
 // work, and outlives it until that work has ended.
 #ifndef POLYDEV_CORE_STREAM_STREAM_H_
 #define POLYDEV_CORE_STREAM_STREAM_H_
@@ -20,7 +20,7 @@
 #include "core/device/device.h"
 #include "core/stream/capture/capture.h"
 #include "core/stream/observation/observation.h"
-#include "core/stream/queue/stream_queue.h"
+#include "core/stream/sink/stream_queue.h"
 #include "core/validate/handles.h"
 
 namespace polydev::core {

@@ -54,10 +54,14 @@ def _finish_device(place: Place, deadline: float) -> None:
 
 def _patience() -> float:
     uncaught = getattr(sys, "last_value", None)
-    if uncaught is None or hasattr(sys, "ps1"):  # At a prompt, an exception did not end the program.
+    if uncaught is None or hasattr(
+        sys, "ps1"
+    ):  # At a prompt, an exception did not end the program.
         return _core.default_timeout()
     interrupted = isinstance(uncaught, KeyboardInterrupt)
-    return min(_core.default_timeout(), _SECONDS_AFTER_CTRL_C if interrupted else _SECONDS_AFTER_EXCEPTION)
+    return min(
+        _core.default_timeout(), _SECONDS_AFTER_CTRL_C if interrupted else _SECONDS_AFTER_EXCEPTION
+    )
 
 
 def _finish() -> None:

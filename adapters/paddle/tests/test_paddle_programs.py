@@ -119,7 +119,9 @@ def test_an_error_that_a_free_has_met_is_raised_by_the_next_wait():
             print("raised")
         paddle.device.synchronize()
     """
-    assert script(program, POLYDEV_SIM_FAULTS="fill:fail@1", **paddle_variables("sim")) == "raised\n"
+    assert (
+        script(program, POLYDEV_SIM_FAULTS="fill:fail@1", **paddle_variables("sim")) == "raised\n"
+    )
 
 
 def test_the_manuals_example():

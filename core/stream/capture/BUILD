@@ -5,6 +5,6 @@ core_layer(
     visibility = ["//core/stream:__pkg__"],
     deps = [
         "//core/base",
-        "//core/stream/queue",
+        "//core/stream/sink",
     ],
 )

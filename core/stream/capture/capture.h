@@ -12,7 +12,7 @@
 
 #include "core/stream/queue/queue.h"
 #include "core/stream/queue/resource.h"
-#include "core/stream/queue/sink.h"
+#include "core/stream/sink/sink.h"
 
 namespace polydev::core {
 

@@ -5,7 +5,7 @@ core_layer(
     visibility = ["//core/stream:__pkg__"],
     deps = [
         "//core/base",
-        "//core/stream/queue",
+        "//core/stream/sink",
         "//core/trace",
         "//core/validate",
     ],

@@ -7,7 +7,7 @@
 #include "core/base/log.h"
 #include "core/stream/observation/observation.h"
 #include "core/stream/observation/tracer.h"
-#include "core/stream/queue/timing.h"
+#include "core/stream/sink/timing.h"
 
 namespace polydev::core {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "core/stream/queue/stream_queue.h"
+#include "core/stream/sink/stream_queue.h"
 
 namespace polydev::core {
 

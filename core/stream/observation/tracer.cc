@@ -7,7 +7,7 @@
 #include "core/base/lazy.h"
 #include "core/base/log.h"
 #include "core/base/thread_state.h"
-#include "core/stream/queue/timing.h"
+#include "core/stream/sink/timing.h"
 
 namespace polydev::core {
 namespace {

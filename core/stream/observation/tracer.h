@@ -15,7 +15,7 @@
 #include <string>
 
 #include "core/base/lock.h"
-#include "core/stream/queue/fence.h"
+#include "core/stream/fence/fence.h"
 #include "core/trace/trace_file.h"
 #include "core/validate/validator.h"
 

@@ -1,18 +1,17 @@
 load("//tools/build:defs.bzl", "core_layer", "unit_test")
 
-# The layers above stream reach these headers through //core/stream.
+# How far a stream's work has come, and the objects that must outlive it.
 core_layer(
     name = "queue",
     visibility = ["//core/stream:__subpackages__"],
     deps = [
         "//core/base",
         "//core/device",
-        "//core/registry",
-        "//core/validate",
+        "//core/stream/fence",
     ],
 )
 
-[unit_test(
-    name = file[:-len(".cc")],
+unit_test(
+    name = "timeline_test",
     deps = [":queue"],
-) for file in glob(["*_test.cc"])]
+)

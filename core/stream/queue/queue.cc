@@ -12,11 +12,12 @@ namespace polydev::core {
 namespace {
 
 // A release may run a caller's function, which must happen neither under a sequencer's lock nor
-// once the program's variables are gone. In the first case Turns comes back to `queue` afterwards.
+// once the program's variables are gone. In the first case SequencerLocks comes back to `queue`
+// afterwards.
 bool MayReleaseNow(Queue& queue) noexcept {
   if (CurrentExitStage() != ExitStage::kRunning) return false;
   ThreadState* thread = thread_internal::state;
-  if (thread == nullptr || thread->turns_held == 0) return true;
+  if (thread == nullptr || thread->sequencers_held == 0) return true;
   try {
     thread->queues_with_releases.emplace_back(&queue);
   } catch (const std::bad_alloc&) {

@@ -16,8 +16,8 @@
 #include "core/base/lock.h"
 #include "core/base/ref.h"
 #include "core/device/device.h"
+#include "core/stream/fence/fence.h"
 #include "core/stream/queue/deferred_releases.h"
-#include "core/stream/queue/fence.h"
 #include "core/stream/queue/timeline.h"
 
 namespace polydev::core {

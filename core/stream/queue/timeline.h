@@ -13,7 +13,7 @@
 
 #include "core/base/error.h"
 #include "core/base/fifo.h"
-#include "core/stream/queue/fence.h"
+#include "core/stream/fence/fence.h"
 
 namespace polydev::core {
 
