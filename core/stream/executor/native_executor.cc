@@ -199,6 +199,7 @@ void NativeExecutor::BeforeClose() noexcept {
 }
 
 void NativeExecutor::AfterFinish() noexcept {
+  last_fence_ = {};
   device().CleanUp("stream_destroy", [this](polydev_plugin_device* owner) {
     return table().stream_destroy(owner, handle());
   });
