@@ -74,11 +74,12 @@ class CountedInterrupt {
                                          this};
     Check(Api().set_interrupt(&interrupt, nullptr));
   }
-  ~CountedInterrupt() { Api().set_interrupt(nullptr, nullptr); }
+  ~CountedInterrupt() { api_.set_interrupt(nullptr, nullptr); }
 
   int asked() const { return asked_; }
 
  private:
+  const polydev_api& api_ = Api();
   polydev_status answer_;
   int asked_ = 0;
 };

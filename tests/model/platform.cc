@@ -4,6 +4,11 @@
 
 #include "tests/vendors/drivers.h"
 
+// A group's communicator is destroyed on the group's own thread, which calls no driver once the
+// process exits.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+POLYDEV_EXPORT const char* __lsan_default_suppressions() { return "leak:collective_hooks.cc"; }
+
 namespace polydev::test::model {
 namespace {
 

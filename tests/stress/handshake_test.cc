@@ -1,6 +1,7 @@
 // Fuzzes both ends of the rendezvous, on loopback. A relay records a real one, and changed copies
 // of each side's bytes are played back to the other.
 
+#include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
