@@ -56,9 +56,9 @@ typedef struct polydev_interrupt {
 } polydev_interrupt;
 
 // From now on, while this thread waits in any call, `check` is called as a callback about every 20
-// ms. Any result but POLYDEV_OK ends that call with POLYDEV_INTERRUPTED. Queued work goes on; a
-// collective that the thread itself is running fails its group. NULL removes it. If `previous` is
-// not NULL it receives what was set before. Callback-safe.
+// ms. Any result but POLYDEV_OK ends that call with POLYDEV_INTERRUPTED. Queued work goes on, but a
+// blocking collective fails its group, and stream.h names one more exception. NULL removes it. If
+// `previous` is not NULL it receives what was set before. Callback-safe.
 POLYDEV_EXPORT polydev_status polydev_set_interrupt(const polydev_interrupt* interrupt,
                                                     polydev_interrupt* previous);
 

@@ -10,6 +10,8 @@
 // driver when the call returns. If that work has to follow something that only the host can do,
 // such as waiting for another backend's event, the call waits for that, for POLYDEV_TIMEOUT at
 // most.
+// If the call has queued its work by the time that it gives up or is interrupted, it succeeds and
+// the stream fails.
 #ifndef POLYDEV_STREAM_H_
 #define POLYDEV_STREAM_H_
 

@@ -2,7 +2,9 @@
 // table, and for a reduction that it lacks, the core stages the data through the host.
 //
 // The core builds the other operations from sends and receives. It queues a communicator's
-// operations in one order, watches the time that they take, and aborts it when that is up.
+// operations in one order, watches the time that they take, and aborts it when that is up. If a
+// stream is known to have failed, refuse its operation, or a graph that holds one, and do not skip
+// it.
 #ifndef POLYDEV_TABLES_COLLECTIVE_H_
 #define POLYDEV_TABLES_COLLECTIVE_H_
 

@@ -72,7 +72,8 @@ typedef struct polydev_stream_table {
   // Optional, since release 1.1. Like `stream_wait_event`, but the wait only orders the work: the
   // stream does not take over the event's error, and it waits even while it has an error of its
   // own. The core uses it when a stream reuses memory that another has released. It is never called
-  // during a capture. Without it a thread of the core waits, and later work is queued after that.
+  // during a capture. Without it a thread of the core waits, and later work is queued after that;
+  // but a stream whose native handle the program has gets `stream_wait_event`, and so the error.
   polydev_status (*stream_wait_order)(polydev_plugin_device* device, polydev_plugin_stream* stream,
                                       polydev_plugin_event* event);
 } polydev_stream_table;
