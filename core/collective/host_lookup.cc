@@ -1,13 +1,11 @@
 #include "core/collective/host_lookup.h"
 
 #include <netdb.h>
-#include <pthread.h>
 #include <algorithm>
 #include <array>
-#include <csignal>
-#include <thread>
 #include "core/base/error.h"
 #include "core/base/log.h"
+#include "core/base/threads.h"
 #include "core/collective/socket.h"
 
 namespace polydev::core {
@@ -58,21 +56,14 @@ HostLookup::Answer HostLookup::Ask(const std::string& host) {
 
 void HostLookup::StartQuery() {
   auto query = std::make_shared<Query>();
-  // The thread inherits this mask, which leaves the program's signals to the program's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  const auto restore = [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
-  const std::unique_ptr<sigset_t, decltype(restore)> restorer(&before, restore);
-  std::thread([query, host = host_] {
+  StartThread([query, host = host_] {
     try {
       query->answer = Ask(host);
     } catch (const std::bad_alloc&) {
       query->answer.error = "no memory";
     }
     query->done = true;
-  }).detach();
+  });
   query_ = std::move(query);
 }
 
