@@ -69,7 +69,7 @@ void ObservedSink::Submit(Operation& operation, std::span<const Access> accesses
   std::vector<Touch> touches = TouchesToValidate(accesses);
   if (!touches.empty()) Validator::Get().Check(queue_.id(), name, touches);
   queue_.FollowEarlierOwners(accesses);  // Here, so that the wait is no part of the span.
-  Trace(span, [&] { queue_.Submit(operation, accesses); });
+  Trace(span, [&] { queue_.Enqueue(operation, accesses); });
   if (!touches.empty()) Validator::Get().Remember(queue_.id(), name, touches);
 }
 

@@ -8,6 +8,10 @@ namespace polydev::core {
 
 void StreamQueue::Submit(Operation& operation, std::span<const Access> accesses) {
   FollowEarlierOwners(accesses);
+  Enqueue(operation, accesses);
+}
+
+void StreamQueue::Enqueue(Operation& operation, std::span<const Access> accesses) {
   const bool borrows = operation.borrows() || AnyBorrowed(accesses);
   NotingUses(accesses, [&] { executor_->Enqueue(operation, borrows); });
 }

@@ -59,7 +59,9 @@ class StreamQueue final : public Queue, public Sink {
   void EnqueueWait(const EventRecord& record, Edge edge) override;
   void RecordLastingUse(Resource& resource) override;
 
-  // The steps of Submit, for callers that must do something between them.
+  // The steps of Submit, for callers that must do something between them. Submit calls
+  // FollowEarlierOwners and then Enqueue, which also notes the uses.
+  void Enqueue(Operation& operation, std::span<const Access> accesses);
   template <class Accesses>
   [[gnu::always_inline]] void FollowEarlierOwners(Accesses& accesses) {
     ForEach(accesses, [&](const MemoryRange& range) __attribute__((always_inline)) {
@@ -114,8 +116,8 @@ class StreamQueue final : public Queue, public Sink {
 
   [[gnu::cold]] void FollowHome(Resource& resource);
 
-  template <class Accesses, class Enqueue>
-  [[gnu::always_inline]] void NotingUses(Accesses& accesses, const Enqueue& enqueue) {
+  template <class Accesses, class HandOver>
+  [[gnu::always_inline]] void NotingUses(Accesses& accesses, const HandOver& enqueue) {
     try {
       enqueue();
     } catch (...) {
